@@ -1,0 +1,1 @@
+"""A toolkit for multi-agent world models."""

@@ -1,0 +1,1 @@
+"""The reference rules, the art, and scene tokens to pixels."""

@@ -1,0 +1,1 @@
+"""Seed to map, one module per theme; scenarios and spawning."""

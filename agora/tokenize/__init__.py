@@ -1,0 +1,1 @@
+"""State to scene tokens, wall grids, simulation inputs and observations."""

@@ -1,0 +1,1 @@
+"""The vocabulary (state, action, outcome, event), the ledger, and the protocols."""
