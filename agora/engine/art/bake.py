@@ -1,0 +1,68 @@
+"""Paint every patch and write the atlas: `python -m agora.engine.art.bake [FAMILY ...]`."""
+
+import importlib
+import os
+from collections.abc import Collection
+from pathlib import Path
+
+import click
+import numpy as np
+
+from agora.engine import atlas
+from agora.engine.art.palette import colours
+from agora.tokenize.patches import PATCHES, Family, Patch
+
+_PAINTERS = {
+    Family.GROUND: "terrain",
+    Family.STRUCTURE: "terrain",
+    Family.BODY: "bodies",
+    Family.PROJECTILE: "projectiles",
+    Family.EFFECT: "effects",
+    Family.PORTAL: "portal",
+    Family.HEALTH_BAR: "gauges",
+    Family.HEALTH_ORB: "gauges",
+    Family.CHARGE_ORB: "gauges",
+}
+
+
+def paint(patch: Patch) -> np.ndarray:
+    """A patch's picture as palette indices: uint8, the size of its box."""
+    painter = importlib.import_module(f"agora.engine.art.{_PAINTERS[patch.family]}")
+    return painter.paint(patch)
+
+
+def unpack(baked: atlas.Atlas, number: int) -> np.ndarray:
+    """The picture that `atlas.pack` was given for PATCHES[number]."""
+    box = PATCHES[number].box
+    start, left, top, width, height = baked.sprites[number].tolist()
+    picture = np.zeros((box.height, box.width), np.uint8)
+    rows = baked.pixels[start : start + width * height].reshape(height, width)
+    picture[top : top + height, left : left + width] = rows
+    return picture
+
+
+def bake(families: Collection[Family]) -> atlas.Atlas:
+    """An atlas with these families painted afresh, and the others as shipped."""
+    fresh = {n: paint(patch) for n, patch in enumerate(PATCHES) if patch.family in families}
+    pictures = [fresh[n] if n in fresh else unpack(atlas.shipped(), n) for n in range(len(PATCHES))]
+    return atlas.pack(colours(), pictures)
+
+
+def save(baked: atlas.Atlas, path: Path = atlas.ATLAS_FILE) -> None:
+    """Replace the file in one step, so that a reader never finds half of it."""
+    partial = path.with_suffix(f".{os.getpid()}.npz")
+    sprites = np.asarray(baked.sprites)
+    np.savez_compressed(partial, palette=baked.palette, sprites=sprites, pixels=baked.pixels)
+    partial.replace(path)
+
+
+@click.command()
+@click.argument("families", nargs=-1, type=click.Choice(Family, case_sensitive=False))
+def main(families: tuple[Family, ...]) -> None:
+    """Repaint FAMILIES in the shipped atlas, or everything if none is named."""
+    save(bake(families or list(Family)))
+    click.echo(f"{atlas.ATLAS_FILE}: {atlas.ATLAS_FILE.stat().st_size:,} bytes")
+
+
+if __name__ == "__main__":
+    main()
