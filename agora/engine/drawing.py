@@ -1,37 +1,23 @@
 """Scene tokens to pixels, from the tokens and the atlas alone."""
 
+import functools
 from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
 
-from agora.engine.atlas import CLEAR, FIRST_GLOW, SHADOW, Atlas, shipped
+from agora.engine.atlas import Atlas, shipped
+from agora.engine.blit import CANVAS_WIDTH, DARKNESS_SIZE, LANES, Sheet, blit, lay_out
 from agora.errors import AgoraError
-from agora.tokenize.patches import BOXES
-from agora.tokenize.placement import (
-    EVEN,
-    MOST_PLACEMENTS,
-    ON_FLOOR,
-    PLACEMENT,
-    WEIGHT,
-    light_weights,
-    place,
-)
+from agora.tokenize.placement import MOST_PLACEMENTS, PLACEMENT, place
 from agora.tokenize.tokens import FIELDS, HEIGHT, TOKENS, WIDTH
 from agora.world.kernel import kernel
-from agora.world.records import Record, Records, zeros
-from agora.world.terrain import FULL_LIGHT
-
-SHADOW_SHADES = 3
-LIGHT_PER_SHADE = 8
-
-_WEIGHTS = light_weights()
-_DITHER = np.array([[1, 5], [7, 3]]) * WEIGHT * LIGHT_PER_SHADE // 8
+from agora.world.records import Records, zeros
 
 
 def draw(scene: np.ndarray) -> np.ndarray:
     """The engine's picture of scene tokens: (..., 342, F) to uint8 (..., 480, 640, 3)."""
-    return shipped().palette[draw_indices(scene)]
+    return np.take(shipped().palette, draw_indices(scene), axis=0)
 
 
 def draw_indices(scene: np.ndarray, atlas: Atlas | None = None) -> np.ndarray:
@@ -42,46 +28,37 @@ def draw_indices(scene: np.ndarray, atlas: Atlas | None = None) -> np.ndarray:
             f"a scene is integers of shape (..., {TOKENS}, {FIELDS}), "
             f"not {scene.dtype} of shape {scene.shape}"
         )
-    atlas = atlas or shipped()
+    sheet = _shipped_sheet() if atlas is None else lay_out(atlas)
     scenes = np.ascontiguousarray(scene, np.int16).reshape(-1, TOKENS, FIELDS)
-    frames = np.zeros((len(scenes), HEIGHT, WIDTH), np.uint8)
-    _draw(scenes, atlas.sprites, atlas.pixels, zeros(PLACEMENT, MOST_PLACEMENTS), frames)
+    frames = np.empty((len(scenes), HEIGHT, WIDTH), np.uint8)
+    darkness, canvas = np.zeros(DARKNESS_SIZE, np.uint8), np.empty(HEIGHT * CANVAS_WIDTH, np.uint8)
+    _draw(scenes, sheet, zeros(PLACEMENT, MOST_PLACEMENTS), darkness, canvas, frames)
     return frames.reshape(*scene.shape[:-2], HEIGHT, WIDTH)
+
+
+@functools.cache
+def _shipped_sheet() -> Sheet:
+    return lay_out(shipped())
 
 
 @kernel
 def _draw(
-    scenes: np.ndarray, sprites: Records, pixels: np.ndarray, placements: Records, out: np.ndarray
+    scenes: np.ndarray,
+    sheet: Sheet,
+    placements: Records,
+    darkness: np.ndarray,
+    canvas: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     for index in range(len(scenes)):
+        for pixel in range(len(canvas)):
+            canvas[pixel] = 0
         for number in range(place(scenes[index], placements)):
-            entry = placements[number]
-            _blit(entry, sprites[entry.patch], pixels, out[index])
-
-
-@kernel
-def _blit(entry: Record, sprite: Record, pixels: np.ndarray, frame: np.ndarray) -> None:
-    for row in range(sprite.height):
-        v = sprite.top + row
-        y = entry.top + v
-        for column in range(sprite.width):
-            u = sprite.left + column
-            x = entry.left + (BOXES[entry.patch, 0] - 1 - u if entry.mirrored else u)
-            colour = int(pixels[sprite.start + row * sprite.width + column])
-            if colour == CLEAR or not (0 <= x < WIDTH and 0 <= y < HEIGHT):
-                continue
-            if colour == SHADOW:
-                colour, dark = int(frame[y, x]), SHADOW_SHADES
-            elif entry.lighting == EVEN:
-                dark = (FULL_LIGHT - entry.light[0]) // LIGHT_PER_SHADE
-            else:
-                light = 0
-                for corner in range(4):
-                    on_floor = entry.lighting == ON_FLOOR
-                    weight = _WEIGHTS[0, corner, v, u] if on_floor else _WEIGHTS[1, corner, 0, u]
-                    light += int(weight) * int(entry.light[corner])
-                dark = (FULL_LIGHT * WEIGHT - light + _DITHER[v % 2, u % 2]) // 512
-            frame[y, x] = colour if colour >= FIRST_GLOW else colour - min(colour % 16, dark)
+            blit(placements[number], sheet, darkness, canvas)
+        for y in range(HEIGHT):
+            row, drawn = out[index, y], canvas[y * CANVAS_WIDTH + LANES :]
+            for x in range(WIDTH):
+                row[x] = drawn[x]
 
 
 class EngineRenderer:

@@ -80,7 +80,18 @@ GROUND, STRUCTURE, VARIANT, CORNERS = 3, 7, 11, 15
 # Of the roster: one field a slot, holding the kind, negative while dead.
 MEMBERS = 3
 
-_SPRITE_FIELDS = ["type", "x", "y", "kind", "facing", "animation", "phase", "health", "team", "light"]
+_SPRITE_FIELDS = [
+    "type",
+    "x",
+    "y",
+    "kind",
+    "facing",
+    "animation",
+    "phase",
+    "health",
+    "team",
+    "light",
+]
 FIELD_NAMES: dict[str, list[str]] = {
     "view": [*_SPRITE_FIELDS, "theme", "charge", "slot"],
     "roster": ["type", "x", "y", *(f"slot_{slot}" for slot in range(20))],

@@ -37,8 +37,8 @@ def _compile(function: Function, **options: Any) -> Function:
     config: Any = numba.config
     previous, config.CACHE_DIR = config.CACHE_DIR, folder or ""
     try:
-        decorate = numba.njit(nogil=True, error_model="numpy", cache=folder is not None, **options)
-        return cast(Function, decorate(function))
+        options |= {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+        return cast(Function, numba.njit(cache=folder is not None, **options)(function))
     finally:
         config.CACHE_DIR = previous
 

@@ -25,11 +25,11 @@ def blank(dtype: np.dtype) -> Record:
 
 def copy(record: Record) -> Record:
     """An independent copy, padding included, so that equal records have equal bytes."""
-    return np.frombuffer(bytearray(record.data), record.dtype)[0]
+    return np.frombuffer(bytearray(record.tobytes()), record.dtype)[0]
 
 
 def stack(records: list[Record]) -> Records:
-    data = bytearray().join(record.data for record in records)
+    data = bytearray().join(record.tobytes() for record in records)
     return np.frombuffer(data, records[0].dtype).view(np.recarray)
 
 

@@ -1,6 +1,7 @@
 """A stretch of play as arrays over time: what is stored, tokenized and compared."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -70,74 +71,87 @@ class Trajectory:
         return states
 
 
+class Log(NamedTuple):
+    """A trajectory's arrays while a kernel fills them."""
+
+    games: Records
+    entities: Records
+    outcomes: Records
+    events: Records
+    counts: np.ndarray
+    """Ticks and events so far."""
+
+
 class TrajectoryBuilder:
     """Collects up to `capacity` ticks that follow a state."""
 
     def __init__(self, start: State, capacity: int) -> None:
-        self.ticks = 0
         self._start = copy(start)
-        self._games = zeros(GAME, capacity + 1)
-        self._entities = zeros(ENTITY, capacity + 1, SLOTS)
-        self._outcomes = zeros(OUTCOME, capacity)
-        self._events = zeros(EVENT, 4 * capacity + 2 * RECENT_EVENTS)
-        self._event_count = 0
-        _keep_state(self._start, 0, self._games, self._entities)
+        self._log = Log(
+            zeros(GAME, capacity + 1),
+            zeros(ENTITY, capacity + 1, SLOTS),
+            zeros(OUTCOME, capacity),
+            zeros(EVENT, 2 * capacity + 2 * RECENT_EVENTS),
+            np.zeros(2, np.int64),
+        )
+        _keep_state(self._log, self._start)
+
+    @property
+    def ticks(self) -> int:
+        return int(self._log.counts[0])
+
+    @property
+    def full(self) -> bool:
+        return self.ticks == len(self._log.outcomes)
 
     def add(self, outcome: Outcome, state: State) -> None:
         """Add a tick's outcome and the state that it led to."""
-        if self.ticks == len(self._outcomes):
+        keep_tick(self.log_with_room(), outcome, state)
+
+    def log_with_room(self) -> Log:
+        if self.full:
             raise IndexError(f"this trajectory has room for {self.ticks} ticks")
-        if self._event_count + RECENT_EVENTS > len(self._events):
-            self._events = np.concatenate([self._events, self._events]).view(np.recarray)
-        self._event_count = _keep_tick(
-            outcome,
-            state,
-            self.ticks,
-            self._games,
-            self._entities,
-            self._outcomes,
-            self._events,
-            self._event_count,
-        )
-        self.ticks += 1
+        events = self._log.events
+        if self._log.counts[1] + RECENT_EVENTS > len(events):
+            self._log = self._log._replace(events=zeros(EVENT, 2 * len(events)))
+            self._log.events[: len(events)] = events
+        return self._log
 
     def finish(self) -> Trajectory:
+        games, entities, outcomes, events, (ticks, event_count) = self._log
         return Trajectory(
             self._start,
-            self._games[: self.ticks + 1],
-            self._entities[: self.ticks + 1],
-            self._outcomes[: self.ticks],
-            self._events[: self._event_count],
+            games[: ticks + 1],
+            entities[: ticks + 1],
+            outcomes[:ticks],
+            events[:event_count],
         )
 
 
 @kernel
-def _keep_state(state: State, tick: int, games: Records, entities: Records) -> None:
-    games[tick] = state.game
-    for slot in range(CHARACTERS):
-        entities[tick, slot] = state.characters[slot]
-    for index in range(PROJECTILES):
-        entities[tick, CHARACTERS + index] = state.projectiles[index]
+def has_room(log: Log) -> bool:
+    return log.counts[0] < len(log.outcomes) and log.counts[1] + RECENT_EVENTS <= len(log.events)
 
 
 @kernel
-def _keep_tick(
-    outcome: Outcome,
-    state: State,
-    tick: int,
-    games: Records,
-    entities: Records,
-    outcomes: Records,
-    events: Records,
-    event_count: int,
-) -> int:
-    outcomes[tick] = outcome
-    _keep_state(state, tick + 1, games, entities)
-    last = state.game.event_count
-    for number in range(max(games[tick].event_count, last - RECENT_EVENTS), last):
-        events[event_count] = state.events[number % RECENT_EVENTS]
-        event_count += 1
-    return event_count
+def keep_tick(log: Log, outcome: Outcome, state: State) -> None:
+    first, last = log.games[log.counts[0]].event_count, state.game.event_count
+    for number in range(max(first, last - RECENT_EVENTS), last):
+        log.events[log.counts[1]] = state.events[number % RECENT_EVENTS]
+        log.counts[1] += 1
+    log.outcomes[log.counts[0]] = outcome
+    log.counts[0] += 1
+    _keep_state(log, state)
+
+
+@kernel
+def _keep_state(log: Log, state: State) -> None:
+    tick = log.counts[0]
+    log.games[tick] = state.game
+    for slot in range(CHARACTERS):
+        log.entities[tick, slot] = state.characters[slot]
+    for index in range(PROJECTILES):
+        log.entities[tick, CHARACTERS + index] = state.projectiles[index]
 
 
 @kernel

@@ -1,0 +1,101 @@
+"""Policies playing in a world, as trajectories."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from agora.agents.bots import INTERVAL, Bots, choose
+from agora.engine.engine import Engine, step
+from agora.world.actions import as_actions
+from agora.world.kernel import kernel
+from agora.world.protocols import Policy, World
+from agora.world.records import Records, copy, stack, zeros
+from agora.world.state import ACTION, CHARACTERS, OUTCOME, Actions, End, State
+from agora.world.trajectory import Log, Trajectory, TrajectoryBuilder, has_room, keep_tick
+
+
+class Cast:
+    """Everyone's actions: a policy's for the slots that it plays, and bots' for the rest."""
+
+    def __init__(self, policy: Policy | None, state: State, seed: int) -> None:
+        self._policy, self._bots = policy, Bots()
+        self._interval = getattr(policy, "interval", INTERVAL)
+        self._tick = self._played = 0
+        self._by_bots = self._by_policy = zeros(ACTION, CHARACTERS)
+        self._bots.reset(state, seed)
+        if policy is not None:
+            policy.reset(copy(state), seed)
+
+    def act(self, state: State) -> Actions:
+        """Call it on every tick. Between decisions, an action is held."""
+        if self._tick % INTERVAL == 0:
+            self._by_bots = self._bots.act(state)
+        if self._policy is not None and self._tick % self._interval == 0:
+            chosen = self._policy.act(copy(state))
+            self._by_policy, self._played = as_actions(chosen), len(chosen)
+        self._tick += 1
+        actions = self._by_bots.copy()
+        if self._played:
+            actions[: self._played] = self._by_policy[: self._played]
+            self._by_policy["join"] = 0
+            empty = (state["characters"]["kind"] == 0) & (actions["join"] == 0)
+            actions[empty] = 0
+        return actions
+
+
+def play(
+    world: World, policy: Policy | None, start: State, ticks: int, seed: int, block: int = 1024
+) -> Iterator[Trajectory]:
+    """Consecutive blocks of at most `ticks` in all. It stops early if the game ends."""
+    if type(world) is Engine and policy is None:
+        yield from _play_compiled(start, ticks, seed, block)
+        return
+    world.restore(start)
+    state, cast = copy(start), Cast(policy, start, seed)
+    for done in range(0, ticks, block):
+        builder = TrajectoryBuilder(state, min(block, ticks - done))
+        while not builder.full and state["game"]["end"] == End.RUNNING:
+            outcome = world.step(cast.act(state))
+            state = world.save()
+            builder.add(outcome, state)
+        yield builder.finish()
+        if state["game"]["end"] != End.RUNNING:
+            return
+
+
+def replay(world: World, start: State, actions: Records) -> Trajectory:
+    """What a world makes of recorded actions, ACTION (T, CHARACTERS)."""
+    world.restore(start)
+    builder = TrajectoryBuilder(start, len(actions))
+    for row in actions:
+        builder.add(world.step(row), world.save())
+    return builder.finish()
+
+
+def _play_compiled(start: State, ticks: int, seed: int, block: int) -> Iterator[Trajectory]:
+    """The same play as above for the engine and bots, with no Python between ticks."""
+    bots, states = Bots(), stack([start])
+    bots.reset(start, seed)
+    actions, outcomes = zeros(ACTION, CHARACTERS), zeros(OUTCOME, 1)
+    for done in range(0, ticks, block):
+        builder = TrajectoryBuilder(states[0], min(block, ticks - done))
+        running = True
+        while running and not builder.full:
+            running = _run(states, bots.minds, actions, outcomes, done, builder.log_with_room())
+        yield builder.finish()
+        if not running:
+            return
+
+
+@kernel
+def _run(
+    states: Records, minds: np.ndarray, actions: Actions, outcomes: Records, done: int, log: Log
+) -> bool:
+    """Play until the log has no room, and say whether the game goes on."""
+    state = states[0]
+    while state.game.end == End.RUNNING and has_room(log):
+        if (done + log.counts[0]) % INTERVAL == 0:
+            choose(state, minds, actions)
+        step(state, actions, outcomes[0])
+        keep_tick(log, outcomes[0], state)
+    return state.game.end == End.RUNNING
