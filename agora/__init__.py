@@ -1,1 +1,36 @@
-"""A toolkit for multi-agent world models."""
+"""A toolkit for multi-agent world models. Only what this module exports is public."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from agora.dataset.clips import Clips as Clips
+    from agora.engine.drawing import draw as draw
+    from agora.errors import AgoraError as AgoraError
+    from agora.store.collection import open_data as open  # noqa: F401
+    from agora.world.protocols import Policy as Policy
+    from agora.world.protocols import Renderer as Renderer
+    from agora.world.protocols import World as World
+
+# Each is imported when first used, so that `import agora` and `agora --help` are instant.
+_EXPORTS = {
+    "AgoraError": "agora.errors:AgoraError",
+    "Clips": "agora.dataset.clips:Clips",
+    "Policy": "agora.world.protocols:Policy",
+    "Renderer": "agora.world.protocols:Renderer",
+    "World": "agora.world.protocols:World",
+    "draw": "agora.engine.drawing:draw",
+    "open": "agora.store.collection:open_data",
+}
+__all__ = list(_EXPORTS)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _EXPORTS:
+        raise AttributeError(f"module 'agora' has no attribute {name!r}")
+    module, _, attribute = _EXPORTS[name].partition(":")
+    return getattr(importlib.import_module(module), attribute)
+
+
+def __dir__() -> list[str]:
+    return sorted(_EXPORTS)

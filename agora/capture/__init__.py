@@ -1,0 +1,1 @@
+"""Sources of episodes, the Ray farm, and replay."""

@@ -1,0 +1,75 @@
+"""Playing and storing one numbered episode of a capture."""
+
+import dataclasses
+import os
+import traceback
+
+from agora.capture.config import CaptureConfig
+from agora.capture.play import play
+from agora.capture.plugins import describe, make
+from agora.engine.engine import Engine
+from agora.errors import AgoraError
+from agora.procgen.scenarios import Scenario, begin
+from agora.store.folders import Folder
+from agora.store.writer import EpisodeWriter
+from agora.world.protocols import Policy, Renderer, World
+from agora.world.random import derive
+from agora.world.state import End, State
+
+LEAD_IN = 120
+"""Ticks that bots play in the engine before the state from which siblings continue."""
+
+_PACKAGE = os.path.dirname(os.path.dirname(__file__))
+
+
+class EpisodeSource:
+    """One process's world, renderer and policy."""
+
+    def __init__(self, config: CaptureConfig) -> None:
+        self.config = config
+        self.world = make(config.world, World)
+        self.renderer = make(config.renderer, Renderer) if config.frames else None
+        self.policy = make(config.policy, Policy) if config.policy else None
+
+    def record(self, root: Folder, number: int, ticks: int | None = None) -> None:
+        """What is stored depends on the settings and the number alone."""
+        config = self.config
+        scenario, fork = config.scenario(number), number % config.forks
+        family = config.episode_ids(range(number - fork, number - fork + config.forks))
+        start, metadata = begin(scenario), {"number": number, "overlapping": scenario.overlapping}
+        if config.forks > 1:
+            scenario = dataclasses.replace(scenario, overlapping=False)
+            start, metadata = _lead_in(scenario), metadata | {"overlapping": False, "fork": fork}
+        seed = derive(config.seed, "policy", number)
+        with EpisodeWriter(
+            root,
+            family[fork],
+            slots=range(config.views),
+            renderer=self.renderer,
+            source=config.source(),
+            siblings=family[:fork] + family[fork + 1 :],
+            metadata=metadata,
+        ) as writer:
+            try:
+                for block in play(self.world, self.policy, start, ticks or config.ticks, seed):
+                    writer.add(block)
+            except AgoraError:
+                raise
+            except Exception as error:
+                where = traceback.extract_tb(error.__traceback__)[-1]
+                if where.filename.startswith(_PACKAGE) and self._all_ours():
+                    raise
+                raise AgoraError(
+                    f"episode {number} failed at {where.filename}:{where.lineno}: {describe(error)}"
+                ) from error
+
+    def _all_ours(self) -> bool:
+        parts = (self.world, self.renderer, self.policy)
+        return all(part is None or type(part).__module__.startswith("agora.") for part in parts)
+
+
+def _lead_in(scenario: Scenario) -> State:
+    """The same state for every sibling, even if their world or policy is not deterministic."""
+    seed = derive(scenario.seed, "lead-in")
+    (block,) = play(Engine(), None, begin(scenario), LEAD_IN, seed)
+    return block.state(block.ticks if block.games["end"][-1] == End.RUNNING else block.ticks // 2)

@@ -1,0 +1,120 @@
+"""Running many small jobs on Ray, on this machine and on loopback only."""
+
+import contextlib
+import itertools
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from agora.errors import AgoraError
+
+TASKS_PER_WORKER = 2
+LONGEST_TEMPORARY_PATH = 39
+"""In bytes. Ray puts its sockets under this folder, and their paths are limited."""
+
+_workers: dict[str, Any] = {}
+
+
+def allowed_cores() -> int:
+    """The cores that this process may use, given its affinity and its container's quota."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/cpu.max") as file:
+        quota, period = map(int, file.read().split())
+        cores = min(cores or 1, -(-quota // period))
+    return cores or 1
+
+
+def run_farm(
+    prepare: Callable[[], Callable[[int], None]],
+    numbers: Iterable[int],
+    workers: int,
+    done: Callable[[], None],
+) -> None:
+    """Each worker calls `prepare` once, and what it returns for some of the numbers.
+
+    A job may run twice if its worker dies, so it must be safe to repeat.
+    """
+    with _local_ray(workers) as ray:
+        task, key, waiting = ray.remote(_run_job), secrets.token_hex(8), iter(numbers)
+        running: list[Any] = []
+        while True:
+            more = itertools.islice(waiting, TASKS_PER_WORKER * workers - len(running))
+            running += [task.remote(key, prepare, number) for number in more]
+            if not running:
+                return
+            finished, running = ray.wait(running)
+            try:
+                problem = ray.get(finished[0])
+            except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
+                problem = (
+                    "a worker died again and again, perhaps for lack of memory. "
+                    "Finished episodes are kept: try again with fewer --workers"
+                )
+            if problem:
+                raise AgoraError(problem)
+            done()
+
+
+def _run_job(key: str, prepare: Callable[[], Callable[[int], None]], number: int) -> str | None:
+    """An error that users should see comes back as text, because Ray would add a traceback."""
+    try:
+        if key not in _workers:
+            _workers.clear()
+            _workers[key] = prepare()
+        _workers[key](number)
+    except AgoraError as error:
+        return str(error)
+    return None
+
+
+@contextlib.contextmanager
+def _local_ray(workers: int) -> Iterator[Any]:
+    # Ray reads these when it is imported. Without them it listens on the routable address.
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_AUTH_MODE="token",
+        RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
+    )
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    import ray
+    from ray._private import node, ray_constants
+
+    if ray.is_initialized() or getattr(ray_constants, "ENABLE_RAY_CLUSTER", True):
+        raise AgoraError(
+            "Ray was imported or started before agora could keep it on loopback: "
+            "capture from a process of its own, or use one worker"
+        )
+    if not hasattr(node.Node, "start_api_server"):
+        raise AgoraError(
+            f"agora cannot keep Ray {ray.__version__} from calling out: "
+            "install the version that agora requires, or use --workers 1"
+        )
+    # That process asks cloud metadata addresses who it is, and no setting stops it.
+    node.Node.start_api_server = lambda *arguments, **options: None  # type: ignore[method-assign]
+
+    short = (
+        len(os.fsencode(tempfile.gettempdir())) + len("/agora-12345678") <= LONGEST_TEMPORARY_PATH
+    )
+    folder = tempfile.mkdtemp(prefix="agora-", dir=None if short else "/tmp")
+    try:
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            _node_ip_address="127.0.0.1",
+            num_cpus=workers,
+            num_gpus=0,
+            resources={"TPU": 0},
+            object_store_memory=100 << 20,
+            _temp_dir=folder,
+            logging_level=logging.ERROR,
+            log_to_driver=False,
+        )
+        yield ray
+    finally:
+        ray.shutdown()
+        shutil.rmtree(folder, ignore_errors=True)

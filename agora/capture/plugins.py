@@ -1,0 +1,79 @@
+"""A user's own world, renderer or policy, named as `package.module:factory`."""
+
+import functools
+import importlib
+import os
+import re
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from agora.errors import AgoraError
+
+_SPEC = re.compile(r"[^\W\d][\w.]*:[^\W\d][\w.]*")
+
+
+class Maker(NamedTuple):
+    """How to make a world, renderer or policy in any process, and what stored data calls it."""
+
+    factory: Callable[[], Any]
+    """Picklable, with no arguments."""
+    description: str
+    """Free of local paths."""
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """A factory that is imported when called, looking also in the folder where it was named."""
+
+    spec: str
+    folder: str = field(default_factory=os.getcwd)
+
+    def __post_init__(self) -> None:
+        if not is_plugin(self.spec):
+            raise AgoraError(f"{self.spec!r} is not of the form package.module:factory")
+
+    def __call__(self) -> Any:
+        module_name, _, attribute = self.spec.partition(":")
+        if self.folder not in sys.path:
+            sys.path.append(self.folder)
+        try:
+            module = importlib.import_module(module_name)
+        except Exception as error:
+            raise AgoraError(f"cannot import {module_name}: {describe(error)}") from error
+        try:
+            factory: Any = functools.reduce(getattr, attribute.split("."), module)
+        except AttributeError:
+            raise AgoraError(f"{module_name} has nothing called {attribute!r}") from None
+        try:
+            return factory()
+        except AgoraError:
+            raise
+        except Exception as error:
+            raise AgoraError(f"{self.spec}() failed: {describe(error)}") from error
+
+
+def is_plugin(spec: str) -> bool:
+    return _SPEC.fullmatch(spec) is not None
+
+
+def plugin(spec: str) -> Maker:
+    return Maker(Plugin(spec), spec)
+
+
+def make(maker: Maker, protocol: type) -> Any:
+    """Call a factory, and check that what it makes has the protocol's members."""
+    made = maker.factory()
+    members = [*getattr(protocol, "__annotations__", ()), *vars(protocol)]
+    missing = [name for name in members if name[0] != "_" and not hasattr(made, name)]
+    if missing:
+        raise AgoraError(
+            f"{maker.description} made a {type(made).__name__}, which is not a "
+            f"{protocol.__name__}: it lacks {', '.join(missing)}"
+        )
+    return made
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"

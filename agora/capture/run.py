@@ -1,0 +1,101 @@
+"""A whole capture: what is left to do, how much disk it needs, and doing it."""
+
+import functools
+import math
+import tempfile
+from collections.abc import Callable
+
+from agora.capture.config import CaptureConfig
+from agora.capture.episodes import EpisodeSource
+from agora.capture.farm import allowed_cores, run_farm
+from agora.errors import AgoraError
+from agora.store.camera import layout_for
+from agora.store.collection import FINISHED, Data, open_data
+from agora.store.drafts import put_file, sweep
+from agora.store.folders import Folder, Location
+from agora.store.manifests import MANIFEST, seal
+from agora.store.progress import SILENT, Progress, readable_size
+from agora.store.schema import check_target
+from agora.store.writer import EPISODES, begin_capture
+
+MOST_WORKERS = 1024
+_EPISODE_BYTES, _TICK_BYTES = 25_000, 170
+_INDEXED_RATIO, _RGB_RATIO = 30, 5
+"""Roughly how much frames shrink, for the estimate."""
+
+
+def capture(
+    path: Location, config: CaptureConfig, workers: int | None = None, progress: Progress = SILENT
+) -> Data:
+    """Record whichever of the episodes the folder lacks. By default it uses every allowed core."""
+    workers = allowed_cores() if workers is None else workers
+    if not 1 <= workers <= MOST_WORKERS:
+        raise AgoraError(f"workers must be from 1 to {MOST_WORKERS}, not {workers}")
+    root = Folder.at(path)
+    resumed = check_target(root, "capture", config.settings())
+    if config.total != config.episodes:
+        progress.note(f"Recording {config.total} episodes, so that each start has {config.forks}.")
+    numbers = _missing(root, config) if resumed else range(config.total)
+    if len(numbers) < config.total:
+        progress.note(
+            f"{config.total - len(numbers)} of {config.total} episodes are already there."
+        )
+    sweep(root)
+    try:
+        if numbers:
+            _record(root, config, numbers, min(workers, len(numbers)), progress)
+        data = open_data(root)
+        put_file(root, FINISHED, seal({EPISODES: data.ids}))
+    finally:
+        sweep(root)
+    return data
+
+
+def _missing(root: Folder, config: CaptureConfig) -> list[int]:
+    folder, ids = root / EPISODES, config.episode_ids(range(config.total))
+    present = {name for name in folder.names() if folder.exists(f"{name}/{MANIFEST}")}
+    return [number for number, name in enumerate(ids) if name not in present]
+
+
+def _record(
+    root: Folder,
+    config: CaptureConfig,
+    numbers: list[int] | range,
+    workers: int,
+    progress: Progress,
+) -> None:
+    source = EpisodeSource(config)
+    _announce(root, source, len(numbers), progress)
+    # A rehearsal compiles the kernels once for all workers, and tries a user's parts before the
+    # folder is bound to these settings.
+    with Folder.at(tempfile.gettempdir()).writing(), tempfile.TemporaryDirectory() as scratch:
+        source.record(Folder.at(scratch), 0, ticks=1)
+    begin_capture(root, config.settings(), source.renderer)
+    progress.begin("Capturing", len(numbers), "episodes")
+    if workers > 1:
+        run_farm(functools.partial(_recorder, root, config), numbers, workers, progress.advance)
+        return
+    for number in numbers:
+        source.record(root, number)
+        progress.advance()
+
+
+def _recorder(root: Folder, config: CaptureConfig) -> Callable[[int], None]:
+    return functools.partial(EpisodeSource(config).record, root)
+
+
+def _announce(root: Folder, source: EpisodeSource, episodes: int, progress: Progress) -> None:
+    config, tick_bytes = source.config, _TICK_BYTES
+    if source.renderer:
+        layout = layout_for(source.renderer)
+        ratio = _INDEXED_RATIO if layout.palette else _RGB_RATIO
+        tick_bytes += config.views * math.ceil(layout.row_bytes / ratio)
+    expected, free = (
+        episodes * (_EPISODE_BYTES + (config.ticks + 1) * tick_bytes),
+        root.free_bytes(),
+    )
+    message = f"Expecting to use about {readable_size(expected)} of disk"
+    if free is not None:
+        message += f"; {readable_size(free)} is free"
+        message += ", so it will probably fill up" if expected > free else ""
+    progress.note(f"{message}.")

@@ -1,0 +1,51 @@
+"""The `agora` command. Each subcommand is a module here, with a Click command called `command`."""
+
+import importlib
+import sys
+
+import click
+
+from agora.errors import AgoraError
+
+COMMANDS = {
+    "capture": "Record episodes of play.",
+    "build-dataset": "Turn captures into shards for training.",
+    "info": "Show what a capture or a dataset holds.",
+    "verify": "Check a capture or a dataset for damage.",
+}
+"""In the order shown. `agora --help` imports none of them."""
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        return importlib.import_module(f"agora.cli.{cmd_name.replace('-', '_')}").command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except AgoraError as error:
+            raise click.ClickException(str(error)) from None
+        except KeyboardInterrupt:
+            click.echo("Interrupted. Finished work is kept; the same command resumes.", err=True)
+            sys.exit(130)
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="agora")
+def main() -> None:
+    """A toolkit for multi-agent world models.
+
+    \b
+    Example:
+      agora capture data/capture --episodes 24
+      agora build-dataset data/capture --out data/dataset
+    """

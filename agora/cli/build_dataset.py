@@ -1,0 +1,48 @@
+"""`agora build-dataset`"""
+
+from typing import Any
+
+import click
+
+from agora.cli.options import Pair, json_option, workers_option
+from agora.cli.output import show, totals, warn, working
+
+
+@click.command("build-dataset", context_settings={"show_default": True})
+@click.argument("captures", nargs=-1, required=True)
+@click.option("--out", required=True, metavar="DATASET", help="The folder to build in.")
+@click.option("--size", type=Pair("x", "160x120"), metavar="WxH", help="Resize the frames.")
+@click.option("--stride", default=1, metavar="K", help="Keep every Kth frame, and all actions.")
+@click.option("--draw", is_flag=True, help="Draw the frames from the stored states.")
+@click.option("--val", default=0.1, metavar="F", help="The share of maps for validation.")
+@click.option("--test", default=0.1, metavar="F", help="The share of maps for testing.")
+@click.option("--theme", "themes", multiple=True, metavar="NAME", help="Keep only these themes.")
+@click.option("--mode", "modes", multiple=True, metavar="MODE", help="Keep only these modes.")
+@click.option(
+    "--event", "events", multiple=True, metavar="NAME", help="Keep episodes with one of these."
+)
+@workers_option
+@json_option
+def command(
+    captures: tuple[str, ...], out: str, workers: int | None, as_json: bool, **settings: Any
+) -> None:
+    """Turn CAPTURES into shards with splits, statistics and a card.
+
+    Run it again to finish an interrupted build, or to add new episodes.
+
+    \b
+    Examples:
+      agora build-dataset data/capture --out data/dataset
+      agora build-dataset data/states --draw --size 160x120 --out data/small
+    """
+    from agora.dataset.build import build_dataset
+    from agora.dataset.config import DatasetConfig
+    from agora.store.summary import split_warnings, summarize
+
+    with working() as progress:
+        config = DatasetConfig(**settings)
+        summary = summarize(build_dataset(captures, out, config, workers, progress))
+    for message in split_warnings(summary):
+        warn(message)
+    splits = ", ".join(f"{name} {split['episodes']:,}" for name, split in summary["splits"].items())
+    show(summary, as_json, f"{out}: {totals(summary)} ({splits})")

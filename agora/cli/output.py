@@ -1,0 +1,94 @@
+"""Results on stdout; notes and progress on stderr."""
+
+import contextlib
+import json
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+import click
+import rich.progress
+from rich.console import Console
+
+from agora.store.progress import Progress, readable_size
+
+LOG_SECONDS = 10
+"""Between lines of progress where stderr is not a terminal."""
+
+
+class TerminalProgress(Progress):
+    """A bar with rate and time left on a terminal, and occasional lines in a log."""
+
+    def __init__(self) -> None:
+        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
+        self._bar: rich.progress.Progress | None = None
+        self._lock = threading.Lock()
+
+    def note(self, message: str) -> None:
+        self._console.print(message, soft_wrap=True)
+
+    def begin(self, task: str, total: int, unit: str) -> None:
+        self.close()
+        self._task, self._total, self._unit, self._done = task, total, unit, 0
+        self._began = self._logged = time.monotonic()
+        if self._console.is_terminal:
+            self._bar = rich.progress.Progress(
+                rich.progress.TextColumn("{task.description}", markup=False),
+                rich.progress.BarColumn(),
+                rich.progress.TextColumn("{task.fields[status]}", markup=False),
+                console=self._console,
+                refresh_per_second=4,
+                redirect_stdout=False,
+            )
+            self._bar.add_task(task, total=total, status=f"0/{total:,} {unit}")
+            self._bar.start()
+
+    def advance(self, steps: int = 1) -> None:
+        with self._lock:
+            self._done += steps
+            now = time.monotonic()
+            if self._bar:
+                self._bar.update(self._bar.task_ids[0], advance=steps, status=self._status(now))
+            elif self._done >= self._total or now - self._logged >= LOG_SECONDS:
+                self._logged = now
+                self.note(f"{self._task}: {self._status(now)}")
+
+    def close(self) -> None:
+        if self._bar:
+            self._bar.stop()
+            self._bar = None
+
+    def _status(self, now: float) -> str:
+        rate = self._done / max(now - self._began, 1e-9)
+        left = timedelta(seconds=round(max(self._total - self._done, 0) / rate)) if rate else "?"
+        return f"{self._done:,}/{self._total:,} {self._unit}, {rate:,.2f} a second, {left} left"
+
+
+@contextlib.contextmanager
+def working() -> Iterator[TerminalProgress]:
+    """Show progress, and keep whatever a user's code prints out of the result on stdout."""
+    progress = TerminalProgress()
+    try:
+        with contextlib.redirect_stdout(sys.stderr):
+            yield progress
+    finally:
+        progress.close()
+
+
+def show(result: dict[str, Any], as_json: bool, text: str) -> None:
+    click.echo(json.dumps(result) if as_json else text)
+
+
+def warn(message: str) -> None:
+    click.echo(f"Warning: {message}", err=True)
+
+
+def totals(summary: dict[str, Any]) -> str:
+    """One line about a capture or a dataset."""
+    return (
+        f"{summary['episodes']:,} episodes, {summary['ticks']:,} ticks, "
+        f"{summary['frames']:,} frames, {readable_size(summary['bytes'])}"
+    )

@@ -1,0 +1,1 @@
+"""Captures to shards, and shards to training clips."""

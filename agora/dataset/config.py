@@ -1,0 +1,61 @@
+"""What a dataset is made of, and which split an episode goes to."""
+
+import dataclasses
+from dataclasses import dataclass
+
+from agora.errors import AgoraError
+from agora.store.manifests import Json
+from agora.store.pictures import LONGEST_SIDE
+from agora.store.schema import members_named
+from agora.world.random import derive
+from agora.world.state import Event, Mode
+from agora.world.terrain import Theme
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetConfig:
+    size: tuple[int, int] | None = None
+    """Width and height to resize frames to."""
+    stride: int = 1
+    draw: bool = False
+    """Draw frames from the stored states, in place of any that the captures hold."""
+    val: float = 0.1
+    test: float = 0.1
+    themes: tuple[str, ...] = ()
+    modes: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()
+    """Keep only episodes with at least one of these."""
+
+    def __post_init__(self) -> None:
+        if self.size and not all(1 <= side <= LONGEST_SIDE for side in self.size):
+            width, height = self.size
+            raise AgoraError(f"size needs sides from 1 to {LONGEST_SIDE}, not {width}x{height}")
+        if self.stride < 1:
+            raise AgoraError(f"stride must be at least 1, not {self.stride}")
+        if not (self.val >= 0 and self.test >= 0 and self.val + self.test <= 1):
+            raise AgoraError(
+                "val and test are fractions that add up to at most 1, "
+                f"not {self.val} and {self.test}"
+            )
+        members_named(Theme, self.themes)
+        members_named(Mode, self.modes)
+        members_named(Event, self.events)
+
+    def settings(self) -> Json:
+        filters = {name: sorted(set(getattr(self, name))) for name in ("themes", "modes", "events")}
+        return dataclasses.asdict(self) | filters
+
+    def shares(self) -> dict[str, float]:
+        return {"train": round(1 - self.val - self.test, 9), "val": self.val, "test": self.test}
+
+    def keeps(self, record: Json) -> bool:
+        return (
+            (not self.themes or record["theme"] in self.themes)
+            and (not self.modes or record["mode"] in self.modes)
+            and (not self.events or any(name in record["counts"]["events"] for name in self.events))
+        )
+
+    def split_of(self, record: Json) -> str:
+        """By the map's seed alone, so no map is in two splits and adding episodes moves none."""
+        place = derive("split", record.get("group", record.get("seed"))) / 2**63
+        return "test" if place < self.test else "val" if place < self.test + self.val else "train"

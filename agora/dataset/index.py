@@ -1,0 +1,92 @@
+"""The root of a dataset: its index, statistics and card, and last of all its manifest."""
+
+import json
+from collections.abc import Iterator
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from agora.dataset.config import DatasetConfig
+from agora.store.collection import INDEX, SHARDS, SPLITS, STATISTICS, combined_digest
+from agora.store.coverage import Statistics
+from agora.store.drafts import put_file
+from agora.store.folders import Folder
+from agora.store.manifests import MANIFEST, Json, Part, digest_of, seal
+from agora.store.progress import Progress
+
+_INDEX = pa.schema(
+    {
+        **dict.fromkeys(("id", "split", "shard", "theme", "mode"), pa.string()),
+        **dict.fromkeys(("seed", "ticks", "views"), pa.int64()),
+        "overlapping": pa.bool_(),
+        **dict.fromkeys(("end", "digest", "record"), pa.string()),
+    }
+)
+
+
+def shard_records(root: Folder) -> Iterator[tuple[Part, Json]]:
+    """Every episode's record in the finished shards."""
+    for name in (root / SHARDS).names():
+        shard = Part(root / SHARDS / name)
+        if shard.folder.exists(MANIFEST):
+            for record in shard.manifest()["episodes"]:
+                yield shard, record
+
+
+def write_index(
+    root: Folder, config: DatasetConfig, order: dict[str, int], progress: Progress
+) -> None:
+    """Episodes from earlier builds come first, then those in `order`."""
+    rows, sizes = [], {}
+    totals = {name: Statistics() for name in (None, *SPLITS)}
+    for shard, record in shard_records(root):
+        name = shard.folder.url.rpartition("/")[2]
+        if name not in sizes:
+            sizes[name] = shard.total_size
+        totals[None].add(record)
+        totals[record["split"]].add(record)
+        rows.append(_row(name, record))
+    rows.sort(key=lambda row: (order.get(row["id"], -1), row["id"]))
+
+    splits = {}
+    for split in SPLITS:
+        digest = combined_digest(row["digest"] for row in rows if row["split"] == split)
+        splits[split] = totals[split].result() | {"digest": digest}
+    statistics = totals[None].result() | {
+        "bytes": sum(sizes.values()),
+        "digest": digest_of({name: split["digest"] for name, split in splits.items()}),
+        "shards": len(sizes),
+        "splits": splits,
+        "empty_splits": [
+            name
+            for name, share in config.shares().items()
+            if share and not splits[name]["episodes"]
+        ],
+    }
+    index = pa.BufferOutputStream()
+    pq.write_table(
+        pa.Table.from_pylist(rows, _INDEX), index, compression="zstd", write_page_checksum=True
+    )
+    files = {
+        INDEX: index.getvalue().to_pybytes(),
+        STATISTICS: json.dumps(statistics, indent=1).encode(),
+    }
+    for name, data in files.items():
+        put_file(root, name, data)
+    entries = {
+        name: {"bytes": len(data), "xxh3": xxhash.xxh3_64_hexdigest(data)}
+        for name, data in files.items()
+    }
+    put_file(root, MANIFEST, seal({"files": entries}))
+
+
+def _row(shard: str, record: Json) -> Json:
+    # The counts are most of a record's size, and the statistics hold their sums.
+    short = {key: value for key, value in record.items() if key != "counts"}
+    return {name: record.get(name) for name in _INDEX.names} | {
+        "shard": shard,
+        "views": len(record["slots"]),
+        "overlapping": bool(record["metadata"].get("overlapping")),
+        "record": json.dumps(short, separators=(",", ":")),
+    }

@@ -1,0 +1,1 @@
+"""Episodes on disk: the schema, writers, readers and checksums."""

@@ -1,0 +1,96 @@
+"""Blocks of play to frames, drawn from the very states that are stored."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from agora.engine.drawing import EngineRenderer
+from agora.errors import AgoraError
+from agora.store.pictures import LONGEST_SIDE, resize
+from agora.store.streams import CHUNK_ROWS, Layout, StreamWriter, picture_layout
+from agora.tokenize.scene import scenes
+from agora.world.protocols import Renderer
+from agora.world.trajectory import Trajectory
+
+
+def shown_ticks(block: Trajectory, tick: int, stride: int = 1) -> Iterator[np.ndarray]:
+    """The ticks of a block that add a frame, in pieces that end where chunks do.
+
+    The block starts at `tick` of its episode, and the result counts from the block's start.
+    """
+    frame, stop = tick // stride + 1 if tick else 0, (tick + block.ticks) // stride + 1
+    while frame < stop:
+        end = min(stop, frame - frame % CHUNK_ROWS + CHUNK_ROWS)
+        yield np.arange(frame, end) * stride - tick
+        frame = end
+
+
+def layout_for(renderer: Renderer) -> Layout:
+    if not all(1 <= side <= LONGEST_SIDE for side in renderer.size) or renderer.frames_per_call < 1:
+        raise AgoraError(
+            f"a renderer needs sides of 1 to {LONGEST_SIDE} and at least one frame a call; "
+            f"this one has size {renderer.size} and frames_per_call {renderer.frames_per_call}"
+        )
+    indexed = hasattr(renderer, "draw_indices")
+    return picture_layout(renderer.size, getattr(renderer, "palette", None) if indexed else None)
+
+
+class Camera:
+    """Draws one episode's views into a stream."""
+
+    def __init__(self, renderer: Renderer, slots: Sequence[int], stream: StreamWriter) -> None:
+        self._renderer, self._slots, self._stream = renderer, slots, stream
+        self._waiting: list[np.ndarray] = []
+        renderer.reset()
+
+    def film(self, block: Trajectory, tick: int) -> None:
+        for ticks in shown_ticks(block, tick):
+            if self._renderer.reads == "actions":
+                self._film_actions(block, ticks)
+                continue
+            scenes_VN = scenes(block.states(ticks), self._slots)
+            if self._stream.layout.palette:
+                for view, scenes_N in enumerate(scenes_VN):
+                    self._stream.append(view, self._renderer.draw_indices(scenes_N))  # type: ignore[attr-defined]
+            else:
+                self._queue(scenes_VN)
+
+    def finish(self) -> None:
+        if self._waiting:
+            self._draw()
+
+    def _film_actions(self, block: Trajectory, ticks: np.ndarray) -> None:
+        if ticks[0] == 0:
+            # No action leads to the first frame, so it is the engine's.
+            engine, first = EngineRenderer(), scenes(block.states(ticks[:1]), self._slots)[:, 0]
+            frames = resize(engine.draw_indices(first), self._renderer.size, engine.palette)
+            self._append(frames[:, None])
+            self._renderer.reset(frames=frames)
+            ticks = ticks[1:]
+        actions = block.actions[ticks - 1]
+        inputs = np.stack([actions["move"], actions["aim"], actions["button"]], axis=-1)
+        self._queue(np.broadcast_to(inputs, (len(self._slots), *inputs.shape)))
+
+    def _queue(self, inputs_VN: np.ndarray) -> None:
+        for frame in range(inputs_VN.shape[1]):
+            self._waiting.append(inputs_VN[:, frame])
+            if len(self._waiting) == self._renderer.frames_per_call:
+                self._draw()
+
+    def _draw(self) -> None:
+        """One call of the renderer. A short last one is filled with its last input."""
+        count, per_call = len(self._waiting), self._renderer.frames_per_call
+        inputs = np.stack(self._waiting + self._waiting[-1:] * (per_call - count), axis=1)
+        frames = np.asarray(self._renderer.draw(inputs))
+        expected = (len(self._slots), per_call, *self._stream.layout.shape)
+        if frames.shape != expected or frames.dtype != np.uint8:
+            raise AgoraError(
+                f"the renderer drew {frames.dtype} of shape {frames.shape}; "
+                f"its size and frames_per_call promise uint8 of shape {expected}"
+            )
+        self._append(frames[:, :count])
+        self._waiting = []
+
+    def _append(self, frames_VN: np.ndarray) -> None:
+        for view, frames in enumerate(frames_VN):
+            self._stream.append(view, frames)

@@ -1,0 +1,181 @@
+"""Writing a folder so that it appears whole or not at all.
+
+On a local disk a draft grows under `partial/`, locked by its writer, and is renamed into place. On
+an object store it is written in place, and counts once its manifest is there.
+"""
+
+import contextlib
+import fcntl
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+
+import xxhash
+
+from agora.errors import AgoraError
+from agora.store.folders import Folder
+from agora.store.manifests import MANIFEST, Json, seal
+
+PARTIAL = "partial"
+SET_ASIDE = "damaged"
+
+
+class Sink:
+    """A file being written, which keeps its size and checksum."""
+
+    closed = False
+
+    def __init__(self, folder: Folder, name: str) -> None:
+        self.size = 0
+        self._checksum = xxhash.xxh3_64()
+        self._file = folder.create(name)
+
+    def write(self, data: bytes) -> int:
+        # An abandoned Parquet writer still sends its footer when it is collected.
+        if not self._file.closed:
+            self._file.write(data)
+            self._checksum.update(data)
+            self.size += len(data)
+        return len(data)
+
+    def flush(self) -> None:
+        """Nothing reads the file before it is closed."""
+
+    def close(self) -> None:
+        self._file.close()
+
+    def entry(self) -> Json:
+        return {"bytes": self.size, "xxh3": self._checksum.hexdigest()}
+
+
+class Draft:
+    """The folder `name` under `root`, until it is published or discarded."""
+
+    def __init__(self, root: Folder, name: str) -> None:
+        self.root, self.name = root, name
+        self._sinks: dict[str, Sink] = {}
+        self._cleanup = contextlib.ExitStack()
+        with root.writing():
+            self._folder = (
+                self._cleanup.enter_context(_scratch(root)) if root.local else root / name
+            )
+
+    def __enter__(self) -> "Draft":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.discard()
+
+    def create(self, name: str) -> Sink:
+        self._sinks[name] = Sink(self._folder, name)
+        return self._sinks[name]
+
+    def put(self, name: str, data: bytes) -> None:
+        sink = self.create(name)
+        sink.write(data)
+        sink.close()
+
+    def publish(self, contents: Json) -> None:
+        """Write the manifest and move into place, unless another writer has got there first."""
+        for sink in self._sinks.values():
+            sink.close()
+        files = {name: sink.entry() for name, sink in sorted(self._sinks.items())}
+        with self._folder.create(MANIFEST) as file:
+            file.write(seal({**contents, "files": files}))
+        if self.root.local:
+            self._move(self.root / self.name)
+        self.discard()
+
+    def discard(self) -> None:
+        for sink in self._sinks.values():
+            with contextlib.suppress(OSError):
+                sink.close()
+        self._cleanup.close()
+
+    def _move(self, target: Folder) -> None:
+        os.makedirs(os.path.dirname(target.url), exist_ok=True)
+        try:
+            os.rename(self._folder.url, target.url)
+        except OSError:
+            if not target.exists():
+                raise
+            if not target.exists(MANIFEST):
+                os.makedirs(self.root.path(SET_ASIDE), exist_ok=True)
+                aside = f"{os.path.basename(target.url)}-{secrets.token_hex(4)}"
+                os.rename(target.url, self.root.path(f"{SET_ASIDE}/{aside}"))
+                os.rename(self._folder.url, target.url)
+
+
+def put_file(root: Folder, name: str, data: bytes, *, replace: bool = True) -> None:
+    """Write one file of the root atomically. Without `replace`, the first writer wins."""
+    with root.writing():
+        if not root.local:
+            if replace or not root.exists(name):
+                with root.create(name) as file:
+                    file.write(data)
+            return
+        with _scratch(root) as scratch:
+            with scratch.create(name) as file:
+                file.write(data)
+            if not replace:
+                # Not every file system has hard links, hence the rename below.
+                with contextlib.suppress(OSError):
+                    os.link(scratch.path(name), root.path(name))
+            if replace or not root.exists(name):
+                os.replace(scratch.path(name), root.path(name))
+
+
+def sweep(root: Folder) -> None:
+    """Remove the drafts of writers that have died."""
+    if root.local:
+        for name in (root / PARTIAL).names():
+            path = root.path(f"{PARTIAL}/{name}")
+            with contextlib.suppress(OSError), _locked(path):
+                shutil.rmtree(path)
+        with contextlib.suppress(OSError):
+            os.rmdir(root.path(PARTIAL))
+
+
+@contextlib.contextmanager
+def sole_writer(root: Folder) -> Iterator[None]:
+    """Refuse to go on while another process is in this block for the same local folder."""
+    with contextlib.ExitStack() as stack:
+        if root.local:
+            try:
+                stack.enter_context(_locked(root.url))
+            except BlockingIOError:
+                raise AgoraError(f"another command is writing to {root}: let it finish") from None
+        yield
+
+
+@contextlib.contextmanager
+def _scratch(root: Folder) -> Iterator[Folder]:
+    with contextlib.ExitStack() as stack:
+        while True:
+            folder = root / PARTIAL / secrets.token_hex(8)
+            # Another process may sweep between any two of these steps.
+            with contextlib.suppress(FileNotFoundError, BlockingIOError):
+                os.makedirs(folder.url)
+                stack.enter_context(_locked(folder.url))
+                if folder.exists():
+                    break
+        try:
+            yield folder
+        finally:
+            shutil.rmtree(folder.url, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def _locked(path: str) -> Iterator[None]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise
+        except OSError:
+            pass  # Some network file systems cannot lock a folder.
+        yield
+    finally:
+        os.close(descriptor)

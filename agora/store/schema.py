@@ -1,0 +1,151 @@
+"""`agora.json`: what a capture or dataset is, what made it, and what its columns mean."""
+
+import json
+import os
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import TypeVar
+
+from agora.engine.atlas import ART_VERSION
+from agora.engine.rules import RULES_VERSION
+from agora.errors import AgoraError
+from agora.store.drafts import PARTIAL, put_file
+from agora.store.folders import Folder
+from agora.store.manifests import Json, parse, seal, unseal
+from agora.tokenize.tokens import FIELD_NAMES, FIELDS, TOKENS, TOKENS_VERSION, Effect, Token
+from agora.tokenize.walls import OFFSETS
+from agora.world.kinds import Animation, Kind
+from agora.world.motion import DIRECTIONS, MOVES, Branch
+from agora.world.state import CHARACTERS, RATE, SLOTS, Button, Control, End, Event, Flight, Mode
+from agora.world.terrain import CELL, Ground, Structure, Theme
+
+Member = TypeVar("Member", bound=IntEnum)
+
+HEADER = "agora.json"
+FORMAT_VERSION = 1
+VERSIONS = {"rules": RULES_VERSION, "art": ART_VERSION, "tokens": TOKENS_VERSION}
+ENGINE = "engine"
+"""The name of the reference world and renderer in an episode's `source`."""
+PAIRING = (
+    "frames[t] shows states[t], and actions[t] leads from states[t] to states[t + 1]. "
+    "With a stride of K, frames[i] and scene[i] show states[i * K]."
+)
+
+_ENUMS: dict[str, type[IntEnum]] = {
+    "kind": Kind,
+    "animation": Animation,
+    "button": Button,
+    "control": Control,
+    "branch": Branch,
+    "flight": Flight,
+    "event": Event,
+    "mode": Mode,
+    "ending": End,
+    "theme": Theme,
+    "ground": Ground,
+    "structure": Structure,
+    "token": Token,
+    "effect": Effect,
+}
+_UNITS = {
+    **dict.fromkeys(("x", "y", "portal_x", "portal_y"), f"1/{CELL} of a map cell"),
+    **dict.fromkeys(("dx", "dy"), f"1/{CELL} of a map cell a tick"),
+    **dict.fromkeys(("tick", "clock", "phase", "cooldown", "respawn", "hurt", "portal"), "ticks"),
+    **dict.fromkeys(
+        ("facing", "next_facing", "aim", "blow", "launch_direction"),
+        f"1/{DIRECTIONS} of a turn, from +x towards +y",
+    ),
+    **dict.fromkeys(("health", "wound", "damage", "amount"), "health points"),
+}
+_HARMLESS = {PARTIAL, ".DS_Store", "lost+found"}
+
+
+def names_of(members: type[IntEnum]) -> list[str]:
+    return [member.name.lower() for member in members]
+
+
+def members_named(members: type[Member], names: Sequence[str]) -> list[Member]:
+    known = names_of(members)
+    if unknown := [name for name in names if name not in known]:
+        raise AgoraError(
+            f"unknown {members.__name__.lower()} {unknown[0]!r}: choose from {', '.join(known)}"
+        )
+    return [members[name.upper()] for name in names]
+
+
+def game_schema(streams: Json, tables: Json) -> Json:
+    """The schema of agora's own game, given its streams' layouts and its columns' types."""
+    return {
+        "streams": streams,
+        "tables": tables,
+        "units": _UNITS,
+        "enums": {name: names_of(members) for name, members in _ENUMS.items()},
+        "slots": {"characters": CHARACTERS, "all": SLOTS},
+        "action_space": {"move": MOVES, "aim": DIRECTIONS, "button": len(Button)},
+        "tokens": {"version": TOKENS_VERSION, "shape": [TOKENS, FIELDS], "fields": FIELD_NAMES},
+        "wall_grid_offsets": list(OFFSETS),
+    }
+
+
+def read_header(root: Folder) -> Json:
+    if not root.exists(HEADER):
+        if root.local and not root.exists():
+            raise AgoraError(f"{root} does not exist")
+        raise AgoraError(f"{root} is not a capture or a dataset: it has no {HEADER}")
+    document = parse(root, HEADER)
+    version = document.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise AgoraError(
+            f"{root} has format version {version}, and this agora reads up to "
+            f"{FORMAT_VERSION}: upgrade agora"
+        )
+    header = unseal(root, HEADER, document)
+    parts = (header.get("settings"), header.get("schema"))
+    if header.get("kind") not in ("capture", "dataset") or {type(p) for p in parts} != {dict}:
+        raise AgoraError(f"{root.path(HEADER)} is damaged: it lacks a kind, settings or schema")
+    return header
+
+
+def check_target(root: Folder, kind: str, settings: Json) -> bool:
+    """Whether a folder is already this capture or dataset. Anything else in it is refused."""
+    if root.local and os.path.isfile(root.url):
+        raise AgoraError(f"{root} is a file: name a new or empty folder")
+    with root.writing():
+        others = [name for name in root.names() if name not in _HARMLESS]
+    if HEADER not in others:
+        if others:
+            raise AgoraError(
+                f"{root} is not empty and is not a {kind} (it holds {others[0]}): "
+                "name a new or empty folder"
+            )
+        return False
+    header = read_header(root)
+    if header["kind"] != kind:
+        raise AgoraError(f"{root} holds a {header['kind']}, not a {kind}: name another folder")
+    old, new = header["settings"], json.loads(json.dumps(settings))
+    differences = [
+        f"{name} is {json.dumps(old.get(name))} there and {json.dumps(new.get(name))} now"
+        for name in {**old, **new}
+        if old.get(name) != new.get(name)
+    ]
+    if differences:
+        raise AgoraError(
+            f"{root} was made with other settings: {'; '.join(differences)}. "
+            "Use the same settings, or another folder"
+        )
+    return True
+
+
+def claim(root: Folder, kind: str, settings: Json, schema: Json, rate: float = RATE) -> None:
+    """Make a new folder this capture or dataset, or check that it already is."""
+    if not check_target(root, kind, settings):
+        header = {
+            "kind": kind,
+            "format_version": FORMAT_VERSION,
+            "rate": rate,
+            "pairing": PAIRING,
+            "settings": settings,
+            "schema": schema,
+        }
+        put_file(root, HEADER, seal(header, indent=1), replace=False)
+        check_target(root, kind, settings)  # another process may have won, with other settings

@@ -1,0 +1,116 @@
+"""Parquet files in which every block of ticks is one row group."""
+
+import functools
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from agora.errors import AgoraError
+from agora.store.drafts import Draft
+from agora.store.folders import Folder
+from agora.store.manifests import Part, digest_of
+
+Tables: TypeAlias = dict[str, pa.Table]
+
+SMALL_FILE = 1 << 20
+"""Up to this size a file is checked whole when first opened. Pages are checked in any case."""
+
+
+class TablesWriter:
+    """Writes blocks, adding the `episode` column. Every block has the same tables."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.blocks = 0
+        self._draft = draft
+        self._writers: dict[str, tuple[pq.ParquetWriter, pa.NativeFile]] = {}
+
+    def add(self, episode: str, tables: Tables) -> None:
+        name_array = pa.array([episode])
+        for name, table in tables.items():
+            ids = pa.DictionaryArray.from_arrays(to_arrow(np.zeros(len(table), "i4")), name_array)
+            table = table.add_column(0, "episode", ids)
+            if name not in self._writers:
+                self._writers[name] = self._start(name, table.schema)
+            self._writers[name][0].write_table(table, row_group_size=max(len(table), 1))
+        self.blocks += 1
+
+    def close(self) -> None:
+        for writer, stream in self._writers.values():
+            writer.close()
+            stream.close()
+
+    def _start(self, name: str, schema: pa.Schema) -> tuple[pq.ParquetWriter, pa.NativeFile]:
+        sink = pa.PythonFile(self._draft.create(f"{name}.parquet"), mode="w")
+        stream = pa.BufferedOutputStream(sink, 1 << 18)
+        writer = pq.ParquetWriter(
+            stream,
+            schema,
+            compression="zstd",
+            compression_level=1,
+            use_dictionary=["episode"],
+            write_statistics=["episode"],
+            write_page_checksum=True,
+            write_batch_size=1 << 16,
+            store_schema=False,
+        )
+        return writer, stream
+
+
+class TablesDigest:
+    """A hash of columns' values, whatever their encoding and however they are cut into blocks."""
+
+    def __init__(self) -> None:
+        self._hashes: dict[str, xxhash.xxh3_128] = {}
+
+    def add(self, name: str, values: np.ndarray) -> None:
+        self._hashes.setdefault(name, xxhash.xxh3_128()).update(np.ascontiguousarray(values).data)
+
+    def result(self) -> str:
+        return digest_of({name: value.hexdigest() for name, value in self._hashes.items()})
+
+
+def to_arrow(values: np.ndarray) -> pa.Array:
+    """Numbers as an Arrow array. `pa.array` would import pandas, where that is installed."""
+    buffer = pa.py_buffer(np.ascontiguousarray(values))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def column_names(part: Part, name: str) -> list[str]:
+    return _footer(part, f"{name}.parquet").schema.to_arrow_schema().names
+
+
+def read_blocks(
+    part: Part, name: str, blocks: Sequence[int], columns: Sequence[str] | None = None
+) -> pa.Table:
+    """Some row groups of a table, touching no others."""
+    file_name = f"{name}.parquet"
+    footer, folder = _footer(part, file_name), part.folder
+    part.size(file_name)
+    try:
+        with pa.OSFile(folder.path(file_name)) if folder.local else folder.open(file_name) as file:
+            reader = pq.ParquetFile(
+                file, metadata=footer, page_checksum_verification=True, pre_buffer=False
+            )
+            return reader.read_row_groups(blocks, columns, use_threads=False)
+    except (OSError, pa.ArrowException, IndexError) as error:
+        raise part.damaged(file_name, str(error).strip()) from None
+
+
+def _footer(part: Part, file_name: str) -> pq.FileMetaData:
+    return _read_footer(part.folder, file_name, part.entry(file_name)["xxh3"])
+
+
+@functools.lru_cache(maxsize=64)
+def _read_footer(folder: Folder, file_name: str, checksum: str) -> pq.FileMetaData:
+    part = Part(folder)
+    try:
+        if part.size(file_name) <= SMALL_FILE:
+            return pq.read_metadata(pa.BufferReader(part.read(file_name)))
+        with folder.open(file_name) as file:
+            return pq.read_metadata(file)
+    except (OSError, pa.ArrowException) as error:
+        raise AgoraError(f"{folder.path(file_name)} is damaged: {str(error).strip()}") from None
