@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import zipfile
 from collections.abc import Collection
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from agora.engine import atlas
 from agora.engine.art.palette import colours
+from agora.engine.art.portraits import write_portraits
 from agora.tokenize.patches import PATCHES, Family, Patch
 
 _PAINTERS = {
@@ -49,18 +51,25 @@ def bake(families: Collection[Family]) -> atlas.Atlas:
 
 
 def save(baked: atlas.Atlas, path: Path = atlas.ATLAS_FILE) -> None:
-    """Replace the file in one step, so that a reader never finds half of it."""
+    """Replace the file in one step, so that a reader never finds half of it.
+
+    It is an .npz that `np.load` reads, but with LZMA, which is a quarter smaller than Deflate.
+    """
     partial = path.with_suffix(f".{os.getpid()}.npz")
-    sprites = np.asarray(baked.sprites)
-    np.savez_compressed(partial, palette=baked.palette, sprites=sprites, pixels=baked.pixels)
+    with zipfile.ZipFile(partial, "w", zipfile.ZIP_LZMA) as archive:
+        for name, array in baked._asdict().items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, np.asarray(array))
     partial.replace(path)
 
 
 @click.command()
 @click.argument("families", nargs=-1, type=click.Choice(Family, case_sensitive=False))
 def main(families: tuple[Family, ...]) -> None:
-    """Repaint FAMILIES in the shipped atlas, or everything if none is named."""
+    """Repaint FAMILIES in the shipped atlas, or all of them and the portraits."""
     save(bake(families or list(Family)))
+    if not families:
+        write_portraits()
     click.echo(f"{atlas.ATLAS_FILE}: {atlas.ATLAS_FILE.stat().st_size:,} bytes")
 
 
