@@ -8,9 +8,8 @@ import numpy as np
 
 from agora.engine.atlas import Atlas, shipped
 from agora.engine.blit import CANVAS_WIDTH, DARKNESS_SIZE, LANES, Sheet, blit, lay_out
-from agora.errors import AgoraError
 from agora.tokenize.placement import MOST_PLACEMENTS, PLACEMENT, place
-from agora.tokenize.tokens import FIELDS, HEIGHT, TOKENS, WIDTH
+from agora.tokenize.tokens import HEIGHT, WIDTH, as_scenes
 from agora.world.kernel import kernel
 from agora.world.records import Records, zeros
 
@@ -22,18 +21,12 @@ def draw(scene: np.ndarray) -> np.ndarray:
 
 def draw_indices(scene: np.ndarray, atlas: Atlas | None = None) -> np.ndarray:
     """The same picture as indices into the palette: uint8 (..., 480, 640)."""
-    scene = np.asarray(scene)
-    if scene.shape[-2:] != (TOKENS, FIELDS) or scene.dtype.kind not in "iu":
-        raise AgoraError(
-            f"a scene is integers of shape (..., {TOKENS}, {FIELDS}), "
-            f"not {scene.dtype} of shape {scene.shape}"
-        )
     sheet = _shipped_sheet() if atlas is None else lay_out(atlas)
-    scenes = np.ascontiguousarray(scene, np.int16).reshape(-1, TOKENS, FIELDS)
+    scenes = as_scenes(scene)
     frames = np.empty((len(scenes), HEIGHT, WIDTH), np.uint8)
     darkness, canvas = np.zeros(DARKNESS_SIZE, np.uint8), np.empty(HEIGHT * CANVAS_WIDTH, np.uint8)
     _draw(scenes, sheet, zeros(PLACEMENT, MOST_PLACEMENTS), darkness, canvas, frames)
-    return frames.reshape(*scene.shape[:-2], HEIGHT, WIDTH)
+    return frames.reshape(*np.shape(scene)[:-2], HEIGHT, WIDTH)
 
 
 @functools.cache

@@ -2,6 +2,9 @@
 
 from enum import IntEnum
 
+import numpy as np
+
+from agora.errors import AgoraError
 from agora.world.state import PLAYERS
 
 TOKENS_VERSION = 1
@@ -103,3 +106,14 @@ FIELD_NAMES: dict[str, list[str]] = {
     **dict.fromkeys(("character", "portal", "projectile", "effect"), _SPRITE_FIELDS),
 }
 """The leading fields of each type of token. The rest are zero."""
+
+
+def as_scenes(given: np.ndarray) -> np.ndarray:
+    """Scenes of any leading shape as int16 (N, TOKENS, FIELDS), ready for a kernel."""
+    given = np.asarray(given)
+    if given.shape[-2:] != (TOKENS, FIELDS) or given.dtype.kind not in "iu":
+        raise AgoraError(
+            f"a scene is integers of shape (..., {TOKENS}, {FIELDS}), "
+            f"not {given.dtype} of shape {given.shape}"
+        )
+    return np.ascontiguousarray(given, np.int16).reshape(-1, TOKENS, FIELDS)
