@@ -39,7 +39,7 @@ LOOKS = {
     Kind.CULTIST: Look(monsters.cultist, poses.WAND, Build(0.98, 8, 8)),
     Kind.BRUTE: Look(monsters.brute, poses.CLUB, Build(1.14, 12.5, 12, 4, 1), 24, Ramp.FIRE),
     Kind.MUMMY: Look(monsters.mummy, poses.CLAWS, Build(1.03, 8.2, 3), 8, Ramp.VENOM),
-    Kind.BOSS: Look(monsters.boss, poses.CLEAVER, Build(1.85, 12, 9, 3, 1.12), 28, Ramp.FIRE),
+    Kind.BOSS: Look(monsters.boss, poses.CLEAVER, Build(1.8, 12, 9, 3, 1.12), 28, Ramp.FIRE),
 }
 _BONES = {Kind.SKELETON: m.BONE, Kind.BONE_ARCHER: monsters.OLD_BONE}
 _POOLS = {Kind.SPIDER: Material(Ramp.MOSS, 9, 0.3), Kind.MUMMY: Material(Ramp.SAND, 10, grain=1)}
@@ -48,11 +48,12 @@ _TRAIL_DEGREES = 115
 
 def paint(patch: Patch) -> np.ndarray:
     kind, animation, stage, turn = patch.key
-    return render(figure(Kind(kind), Animation(animation), stage), patch.box, 45 * turn)
+    side_on = turn == 2
+    return render(figure(Kind(kind), Animation(animation), stage, side_on), patch.box, 45 * turn)
 
 
-@functools.lru_cache(maxsize=1)
-def figure(kind: Kind, animation: Animation, stage: int) -> Model:
+@functools.lru_cache(maxsize=2)
+def figure(kind: Kind, animation: Animation, stage: int, side_on: bool = False) -> Model:
     model, dying = Model(), animation == Animation.DEATH
     if dying and stage == 3 and kind in _BONES:
         monsters.bone_heap(model, _BONES[kind])
@@ -61,7 +62,9 @@ def figure(kind: Kind, animation: Animation, stage: int) -> Model:
         spider(model, animation, stage)
     else:
         look = LOOKS[kind]
-        body = Body(model, look.build, poses.pose_of(look.style, animation, stage))
+        body = Body(
+            model, look.build, poses.pose_of(look.style, animation, stage, side_on), side_on
+        )
         look.dress(body)
         if body.pose.swing:
             _trail(body, look, body.pose.swing)

@@ -51,9 +51,9 @@ def cleaver(frame: Model) -> None:
     back = np.array([(0, -1, 5), (0, -1, 12), (0, -1, 19), (0, -1.5, 25)])
     for x in (-0.9, 0.9):
         bevel = edge + (x, -2.2, 0)
-        frame.sheet([back + (x, 0, 0), bevel], m.IRON._replace(shade=12, grain=1.2))
+        frame.sheet([back + (x, 0, 0), bevel], m.IRON._replace(shade=13.5, grain=1))
         frame.sheet([bevel, edge], m.BLADE)
-    frame.ball((0, 6.5, 20), (1.15, 2.2, 4), m.CRIMSON)
+    frame.ball((0, 6.5, 20), (1.05, 1.6, 6), m.CRIMSON._replace(grain=2))
     frame.ball((0, 1.8, 22), 1.2, m.BLACK)
 
 
@@ -81,7 +81,7 @@ def bow(frame: Model, wood: Material = m.WOOD, nock: np.ndarray | None = None) -
         frame.limb(np.array(curve) * (1, 1, side), (1.4, 1.2, 0.7), wood)
         frame.ball((0, 0.6, 3.2 * side), 1.5, m.GOLD)
         middle = vector(0, -5.5, 0) if nock is None else nock
-        frame.limb([(0, -5 - bend, 18 * side), middle], 0.3, m.WHITE)
+        frame.limb([vector(0, -5 - bend, 18 * side), middle], 0.3, m.WHITE)
 
 
 def quiver(frame: Model) -> None:

@@ -62,7 +62,7 @@ def _holder(box: Box) -> np.ndarray:
     # Turned to face the eye, so that x and z are pixels right of and above the orb's middle.
     flat = model.at(axes=rotation(-float(np.degrees(np.arccos(UPRIGHT)))) * (-1, 1, 1))
     bezel = flat.at(axes=rotation(90))
-    bezel.limb(circle(41, _ORB_RADIUS + 2.5), 3.2, m.IRON._replace(shade=10.5))
+    bezel.limb(circle(41, _ORB_RADIUS + 2.5), 3.2, m.IRON)
     bezel.limb(circle(41, _ORB_RADIUS) + (0, 0, 2), 1, m.GOLD._replace(shade=12))
     for out in circle(13)[1:]:
         bezel.ball(out * (_ORB_RADIUS + 3) + (0, 0, 3), 1.4, m.GOLD)
@@ -71,7 +71,7 @@ def _holder(box: Box) -> np.ndarray:
     for row, (count, height) in enumerate(((5, -38), (4, -29))):
         for index in range(count):
             block = flat.at((-36 + 22 * index + 9 * row, -16 - 7 * row, height), rotation(22))
-            block.box((0, 0, 0), (10.4, 4, 4.6), m.ROCK._replace(shade=10.5 + index % 2))
+            block.box((0, 0, 0), (10.4, 4, 4.6), m.ROCK._replace(shade=9.5 + index % 2))
     head = flat.at((46, 6, -22), rotation(8, 12), 2.1)
     skull(head, m.BONE._replace(shade=12.5), m.EMBER)
     horns(head, 0.75, m.ROCK)

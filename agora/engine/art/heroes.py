@@ -34,8 +34,7 @@ def hold_shield(body: Body, face: Material, trim: Material) -> None:
 
 def amazon(body: Body) -> None:
     body.torso(_FOREST, 4.4, 4.3)
-    for side in SIDES:
-        body.chest.ball((2.8 * side, 3, 0.6), 2.9, m.GOLD)
+    body.chest.ball((0, 1.8, 0.2), (5.8, 3.9, 4.4), m.GOLD)
     body.chest.ball((0, 1, 5.4), (4.4, 3, 2.6), m.SKIN)
     body.sleeves(m.SKIN, m.SKIN, m.SKIN, 2.1)
     body.cuffs(body.arms, 0.55, 2.1, m.LEATHER)
@@ -77,7 +76,7 @@ def necromancer(body: Body) -> None:
 def barbarian(body: Body) -> None:
     body.torso(m.TAN, 6, 6.2)
     for side in SIDES:
-        body.chest.ball((4.2 * side, 3.8, 1.4), (4.6, 3.2, 3.6), m.TAN)
+        body.chest.ball((4.2 * side, 3.6, 2), (5.2, 2.6, 3.4), m.TAN)
         body.chest.ball((4.4 * side, -3.4, 1), (4.4, 3.2, 5.2), m.TAN)
         for height in (-4, -7.2):
             body.chest.ball((1.9 * side, 4, height), (2.1, 1.7, 1.8), m.TAN)
@@ -85,10 +84,10 @@ def barbarian(body: Body) -> None:
     body.sleeves(m.TAN, m.TAN, m.TAN, 3.6)
     body.cuffs(body.arms, 0.55, 3.2, m.IRON)
     body.root.ball(body.arms[1][0] + (0, 0, 1.5), (5.8, 5.6, 4.2), m.FUR)
-    body.trousers(m.TAN, m.LEATHER, m.LEATHER, 4.4)
+    body.trousers(m.TAN, m.LEATHER, m.LEATHER, 4.2)
     body.cuffs(body.legs, 0.3, 4.3, m.FUR)
-    body.skirt(m.FUR, 14, 6.6, 10, ragged=2)
-    body.skirt(m.CRIMSON, 21, 7.4, 11, (-20, 20))
+    body.skirt(m.FUR, 15, 7, 11.5, ragged=2)
+    body.skirt(m.CRIMSON, 21, 7.8, 12.6, (-20, 20))
     body.belt(m.LEATHER, m.GOLD, 6.6)
     body.face(m.TAN)
     body.head.limb([(0, 2.4, -3.6), (0, 4.6, -8)], (2.8, 0.9), _GINGER)
@@ -117,7 +116,7 @@ def paladin(body: Body) -> None:
     equipment.great_helm(body.head)
     blessed = Material(Ramp.FIRE, 14.5, shine=0.4)
     equipment.sword(body.grip(), blade=blessed if body.pose.power > 0.5 else m.BLADE)
-    hold_shield(body, m.WHITE._replace(shade=13.5), m.GOLD)
+    hold_shield(body, m.AZURE, m.GOLD)
 
 
 def sorceress(body: Body) -> None:
@@ -130,9 +129,9 @@ def sorceress(body: Body) -> None:
     body.cuffs(body.arms, 0.6, 1.9, m.GOLD)
     for arm in body.arms:
         body.root.ball(arm[0] + (0, 0, 1), (3.2, 3.2, 2.3), m.GOLD)
-    body.trousers(m.SKIN, m.SKIN, m.GOLD, 3)
+    body.trousers(_VIOLET, _VIOLET, m.GOLD, 2.8)
     body.skirt(_VIOLET, 37, 4.4, 11.5, (20, 345), hem=m.GOLD)
-    body.skirt(m.WHITE._replace(shade=14), 31, 4.6, 8, (-18, 14), hem=m.GOLD)
+    body.skirt(m.WHITE._replace(shade=14), 36, 4.4, 11, (-18, 22), hem=m.GOLD)
     body.belt(m.GOLD, m.FROST, 4.2)
     body.face(m.SKIN)
     body.head.ball((0, -1.2, 1.3), (4.7, 4.7, 4.5), _AUBURN)

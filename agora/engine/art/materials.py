@@ -3,7 +3,7 @@
 from agora.engine.art.palette import Ramp
 from agora.engine.art.solids import Material
 
-STEEL = Material(Ramp.STEEL, 13.5, shine=1)
+STEEL = Material(Ramp.STEEL, 12.8, shine=1)
 BLADE = Material(Ramp.STEEL, 17.5, shine=0.7)
 IRON = Material(Ramp.STEEL, 9.5, shine=0.9, grain=0.6)
 MAIL = Material(Ramp.STEEL, 10, shine=0.3, grain=2)
@@ -21,7 +21,7 @@ WHITE = Material(Ramp.STEEL, 15)
 CRIMSON = Material(Ramp.RED, 12.5, grain=0.4)
 AZURE = Material(Ramp.BLUE, 13, grain=0.3)
 GORE = Material(Ramp.RED, 9, shine=0.3, grain=0.8)
-ROCK = Material(Ramp.STONE, 11.5, grain=1.4)
+ROCK = Material(Ramp.STONE, 11, grain=1.4)
 
 FIRE = Material(Ramp.FIRE, 14.5, shine=1.4)
 EMBER = Material(Ramp.FIRE, 11, shine=0.3)

@@ -17,8 +17,8 @@ _PINK = Material(Ramp.SKIN, 13)
 _ROBE = Material(Ramp.RED, 11.3, grain=0.4)
 _FLAB = Material(Ramp.STONE, 13, shine=0.3, grain=0.7)
 _LINEN = Material(Ramp.BONE, 14.5, grain=0.6, bands=3.5)
-_HIDE = Material(Ramp.RED, 12.5, shine=0.45, grain=0.7)
-_WING = Material(Ramp.RED, 9, grain=0.6)
+_HIDE = Material(Ramp.RED, 11.7, shine=0.45, grain=0.7)
+_WING = Material(Ramp.RED, 10, grain=0.6)
 
 
 def _ribs(chest: Model, bone: Material) -> None:
@@ -156,7 +156,7 @@ def brute(body: Body) -> None:
     for y in (-3, 2):
         body.root.limb([shoulder + (-2, y, 5), shoulder + (-5, y, 10)], (1.5, 0.2), m.STEEL)
     body.trousers(m.SOOT, m.LEATHER, m.SOOT, 5.4)
-    body.skirt(m.LEATHER._replace(grain=1.4), 20, 9.6, 12, (-55, 55), hem=m.GORE, ragged=1.5)
+    body.skirt(m.LEATHER._replace(grain=1.4), 20, 9.8, 13.5, (-55, 55), hem=m.GORE, ragged=1.5)
     body.pelvis.ring((0, 1, 2), (9.4, 8.6), 1.5, m.SOOT)
     keys = body.pelvis.at((-8.5, 7, -2), rotation(90, 40))
     keys.ring((0, 0, 0), 2.4, 0.55, m.GOLD)
@@ -190,7 +190,7 @@ def mummy(body: Body) -> None:
 def boss(body: Body) -> None:
     body.torso(_HIDE, 7, 6.4)
     for side in SIDES:
-        body.chest.ball((4.8 * side, 4.4, 1.2), (5.2, 3.6, 4), _HIDE)
+        body.chest.ball((4.6 * side, 4.2, 1.8), (5.8, 3, 3.7), _HIDE)
         for height in (-4.2, -7.2):
             body.chest.ball((2 * side, 4.4, height), (2.2, 1.8, 1.7), _HIDE)
         _wing(body, side)
@@ -206,8 +206,8 @@ def boss(body: Body) -> None:
             spike = [arm[0] + (x * side, 0, 3), arm[0] + (1.9 * x * side, 0, z)]
             body.root.limb(spike, (1.4, 0.15), m.BONE)
         body.root.limb([leg[1], leg[1] + (0, 6.5, 3)], (2, 0.2), m.BONE)
-    body.skirt(m.MAIL._replace(shade=8.5), 13, 7, 10, ragged=2)
-    body.skirt(m.LEATHER, 22, 7.8, 11, (-22, 22), hem=m.GOLD)
+    body.skirt(m.MAIL._replace(shade=9.5), 15, 7.6, 12.6, ragged=2)
+    body.skirt(m.LEATHER, 22, 8.4, 13.8, (-22, 22), hem=m.GOLD)
     body.belt(m.IRON, m.GOLD, 7)
     skull(body.pelvis.at((0, 7.5, 3), scale=0.62))
     lift = 1 - body.pose.fall / 90

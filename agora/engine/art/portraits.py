@@ -69,7 +69,7 @@ EQUIPMENT = {
     ),
     Kind.PALADIN: (
         Item("Long sword", equipment.sword, (0, 75, 0), 45),
-        Item("Buckler", functools.partial(equipment.buckler, face=m.WHITE), (65, -20, 0)),
+        Item("Buckler", equipment.buckler, (65, -20, 0)),
         Item("Great helm", equipment.great_helm, (-15, 35, 0)),
         _clothes("Plate armour", Kind.PALADIN, 39),
     ),

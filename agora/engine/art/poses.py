@@ -37,6 +37,8 @@ class Style(NamedTuple):
     rest: Pose
     attack: tuple[Pose, ...]
     cast: tuple[Pose, ...] = ()
+    profile: Triple | None = (0.1, 0.6, 0.8)
+    """The resting aim as seen from the side, where the usual one would be lost against the body."""
 
 
 _BACK = Pose(hips=(0, -2, -2), right_foot=(7, -8, 0), left_foot=(-6, 6, 0), lean=-8, sway=-1)
@@ -78,7 +80,7 @@ SWORD = Style(
     _SLASH,
     (
         _with(_CROUCH, (-6, 13, -9), (-2, 9, -14), (0, 0.1, 1), 0, 0.2)._replace(lean=10),
-        _with(_TALL, (4, 10, 0), (-6, 8, -12), (0.1, 0, 1), 10, 0.6),
+        _with(_TALL, (12, 4, 2), (-6, 8, -12), (0.2, -0.1, 1), 0, 0.6),
         _with(_TALL, (9, 4, 13), (-15, 6, -6), (0.2, 0, 1), 10, 1)._replace(sway=5),
         _with(Pose(), (9, 9, -7), (-8, 8, -13), (0.3, 0.3, 1), 0, 0.2),
     ),
@@ -113,6 +115,7 @@ CLAWS = Style(
         ),
         _with(_LUNGE, (-3, 10, -20), (0, 9, -20), (0, 0.4, -1), 8),
     ),
+    profile=None,
 )
 STAFF = Style(
     Pose((10, 4, -12), (-5, 3, -20), (0.12, 0, 1)),
@@ -123,6 +126,7 @@ STAFF = Style(
         _with(Pose(), (4, 12, -13), (-7, 1, -18), (0, 0.5, 1), 10, 0.1),
     ),
     _SPELL,
+    profile=(0.05, 0.15, 1),
 )
 WAND = Style(
     Pose((12, 2, -12), (-5, 8, -16), (0.45, -0.05, 0.8)),
@@ -150,11 +154,12 @@ BOW = Style(
         _with(_SKYWARD, (10, -7, 2), (3, 22, 5), (-0.5, -0.2, 1), -62)._replace(sway=5),
         _with(_ARCHER, (9, 0, -10), (0, 17, -7), (0.5, 0.2, 1), -30),
     ),
+    profile=None,
 )
 
 _HIT = (
-    _with(_BACK, (11, 9, -9), (-12, 9, -7), (0.7, 0.3, 0.7), 14)._replace(lean=-22, nod=-22),
-    _with(_BACK, (7, 9, -15), (-7, 9, -13), (0.5, 0.5, 0.7), 6)._replace(lean=-8, nod=12),
+    _with(_BACK, (13, 5, -7), (-12, 9, -7), (0.7, -0.2, 0.7), 14)._replace(lean=-22, nod=-22),
+    _with(_BACK, (10, 5, -13), (-7, 9, -13), (0.6, -0.1, 0.7), 6)._replace(lean=-8, nod=12),
 )
 _DEATH = (
     _with(_BACK, (14, 6, 3), (-15, 7, 5), (0.8, 0.1, 0.6), 16)._replace(lean=-24, nod=-30),
@@ -169,11 +174,14 @@ _DEATH = (
 )
 
 
-def pose_of(style: Style, animation: Animation, stage: int) -> Pose:
+def pose_of(style: Style, animation: Animation, stage: int, side_on: bool = False) -> Pose:
+    rest = style.rest
+    if side_on and style.profile:
+        rest = rest._replace(right=(4, 12, -13), aim=style.profile)
     if animation == Animation.IDLE:
-        return _breathe(style.rest, stage)
+        return _breathe(rest, stage)
     if animation == Animation.WALK:
-        return _stride(style.rest, math.tau * stage / 6)
+        return _stride(rest, math.tau * stage / 6)
     keyed = {Animation.ATTACK: style.attack, Animation.CAST: style.cast, Animation.HIT: _HIT}
     return keyed.get(animation, _DEATH)[stage]
 

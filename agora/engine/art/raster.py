@@ -133,7 +133,7 @@ def _shade(figures: np.ndarray, sample: np.ndarray, covered: bool) -> float:
     gleam = max(-0.31 * u - 0.27 * v + 0.91 * w, 0.0) ** 22 * (0.4 if covered else 1.0)
     # Metal shows a dark floor below its horizon and a pale vault above it.
     mirror = 0.16 * math.sin(5 * v + 2 * u - 2.2)
-    light = 0.31 + 0.88 * key + 0.55 * rim + shine * (0.1 + 1.1 * gleam + mirror)
+    light = 0.37 + 0.94 * key + 0.7 * rim + shine * (0.1 + 1.1 * gleam + mirror)
     return shade + math.log(max(light, 0.1)) / 0.17
 
 

@@ -26,8 +26,8 @@ class Build(NamedTuple):
 class Body:
     """Frames for the trunk and head, and three joints for each limb, from the trunk outwards."""
 
-    def __init__(self, model: Model, build: Build, pose: Pose) -> None:
-        self.pose, self.build = pose, build
+    def __init__(self, model: Model, build: Build, pose: Pose, side_on: bool = False) -> None:
+        self.pose, self.build, self.side_on = pose, build, side_on
         upright = 1 - pose.fall / 90
         hips = vector(*pose.hips) + (0, 0, HIP_HEIGHT - build.squat)
         # A body topples about its hips, which sink, so that the corpse lies over the anchor.
@@ -54,6 +54,7 @@ class Body:
 
     def grip(self, hand: int = 0, roll: float = 35) -> Model:
         """A frame in the right (0) or left (1) hand, with z along the weapon and y at its edge."""
+        roll = 0 if self.side_on else roll  # so that the viewer sees its flat
         return self.root.at(self.arms[hand][2], pointing(self.pose.aim) @ rotation(yaw=roll))
 
     def torso(self, material: Material, depth: float = 5, waist: float = 5.2) -> None:
@@ -113,12 +114,12 @@ class Body:
         folds = np.cos(np.arange(count) * np.pi / 2)[:, None]
         joints = np.concatenate([leg[1 : 2 + (length > 25)] for leg in self.legs]) - top
         push = (ring[:, :2] @ joints[:, :2].T).max(axis=1, keepdims=True) * min(length / 20, 1)
-        reach = np.maximum(flare, push + 4.5) + 0.9 * folds
+        reach = np.maximum(flare, push + 5.2) + 0.9 * folds
         drop = np.minimum(length + ragged * np.sin(np.arange(count) * 2.4), top[2] - 1.5)
         flat = vector(1, 1 - self.pose.fall / 180, 1)
         rows = []
         for t in (0, 0.2, 0.55, 0.9, 1):
-            row = top + flat * ring * (waist + (reach - waist) * t**0.65)
+            row = top + flat * ring * (waist + (reach - waist) * t**0.42)
             row[:, 1] -= 0.5 * self.pose.sway * t * t * np.clip(0.5 - ring[:, 1], 0, 1)
             row[:, 2] -= t * drop
             rows.append(row)

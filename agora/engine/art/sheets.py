@@ -12,7 +12,7 @@ from agora.tokenize.patches import BODY_TURNS, PATCHES, Family, numbering
 from agora.tokenize.tokens import ANIMATION_STAGES
 from agora.world.kinds import HEROES, MONSTERS, Animation, Kind
 
-_WIDTH, _HEIGHT, _ZOOM = 800, 486, 2
+_WIDTH, _HEIGHT, _ZOOM = 880, 486, 2
 _BACKGROUND, _INK = (58, 54, 54, 255), (232, 216, 176)
 
 
@@ -28,18 +28,18 @@ def character_sheet(featured: Kind = Kind.PALADIN) -> Image.Image:
             Image.fromarray(rgba(unpack(shipped(), number))), (x - box.x, y - box.y)
         )
 
-    for kinds, left, step, y in ((HEROES, 76, 118, 84), (MONSTERS, 48, 76, 190)):
+    for kinds, left, step, y in ((HEROES, 90, 126, 84), (MONSTERS, 48, 84, 190)):
         for index, kind in enumerate(kinds):
             put(left + step * index, y, kind, Animation.IDLE, 0, int(kind in MONSTERS[2:5]))
             labels.append((left + step * index, y + 22, kind.name))
-    put(706, 176, Kind.BOSS, Animation.IDLE, 0, 0)
-    labels.append((706, 212, Kind.BOSS.name))
+    put(776, 176, Kind.BOSS, Animation.IDLE, 0, 0)
+    labels.append((776, 212, Kind.BOSS.name))
 
     strips = {"facings": [(Animation.IDLE, 0, turn) for turn in range(BODY_TURNS)]}
     for animation in Animation:
         strips[animation.name] = [(animation, n, 1) for n in range(ANIMATION_STAGES[animation])]
     for names, y in ((("facings", "IDLE", "WALK"), 322), (("ATTACK", "CAST", "HIT", "DEATH"), 444)):
-        count, gap, x = sum(len(strips[name]) for name in names), 18, 44
+        count, gap, x = sum(len(strips[name]) for name in names), 22, 48
         step = (_WIDTH - 2 * x - gap * (len(names) - 1)) // (count - 1)
         for name in names:
             labels.append((x + step * (len(strips[name]) - 1) // 2, y + 22, name))

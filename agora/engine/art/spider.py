@@ -15,7 +15,7 @@ _LEG = Material(Ramp.PURPLE, 11.5, shine=0.5)
 _MARK = Material(Ramp.GOLD, 14)
 
 # Height, forward shift, pitch, roll, and how far the legs are curled.
-_POSES = {
+_POSES: dict[Animation, list[tuple[float, ...]]] = {
     Animation.IDLE: [(14, 0, 0, 0, 0), (12.7, 0, 2, 0, 0)],
     Animation.WALK: [(14 + stage % 3 / 2, 0, 2, 0, 0) for stage in range(6)],
     Animation.ATTACK: [
