@@ -19,8 +19,8 @@ from agora.store.schema import check_target
 from agora.store.writer import EPISODES, begin_capture
 
 MOST_WORKERS = 1024
-_EPISODE_BYTES, _TICK_BYTES = 25_000, 170
-_INDEXED_RATIO, _RGB_RATIO = 30, 5
+_EPISODE_BYTES, _TICK_BYTES = 25_000, 120
+_INDEXED_RATIO, _RGB_RATIO = 22, 5
 """Roughly how much frames shrink, for the estimate."""
 
 

@@ -57,5 +57,5 @@ class DatasetConfig:
 
     def split_of(self, record: Json) -> str:
         """By the map's seed alone, so no map is in two splits and adding episodes moves none."""
-        place = derive("split", record.get("group", record.get("seed"))) / 2**63
+        place = derive("split", record["seed"]) / 2**63
         return "test" if place < self.test else "val" if place < self.test + self.val else "train"

@@ -1,5 +1,6 @@
 """The root of a dataset: its index, statistics and card, and last of all its manifest."""
 
+import contextlib
 import json
 from collections.abc import Iterator
 
@@ -7,10 +8,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
+from agora.dataset.card import CARD, SAMPLES, card_files
 from agora.dataset.config import DatasetConfig
+from agora.errors import AgoraError
 from agora.store.collection import INDEX, SHARDS, SPLITS, STATISTICS, combined_digest
 from agora.store.coverage import Statistics
 from agora.store.drafts import put_file
+from agora.store.episode import Episode
 from agora.store.folders import Folder
 from agora.store.manifests import MANIFEST, Json, Part, digest_of, seal
 from agora.store.progress import Progress
@@ -72,6 +76,8 @@ def write_index(
         INDEX: index.getvalue().to_pybytes(),
         STATISTICS: json.dumps(statistics, indent=1).encode(),
     }
+    files |= card_files(statistics, config.settings(), _samples(root, rows))
+    _keep_edited_card(root, files[CARD], progress)
     for name, data in files.items():
         put_file(root, name, data)
     entries = {
@@ -79,6 +85,28 @@ def write_index(
         for name, data in files.items()
     }
     put_file(root, MANIFEST, seal({"files": entries}))
+
+
+def _samples(root: Folder, rows: list[Json]) -> list[Episode]:
+    """Episodes for the contact sheet, spread evenly over the themes."""
+    ordered, count = sorted(rows, key=lambda row: row["theme"] or ""), min(SAMPLES, len(rows))
+    chosen = [ordered[number * len(rows) // count] for number in range(count)]
+    return [
+        Episode(Part(root / SHARDS / row["shard"]), json.loads(row["record"])) for row in chosen
+    ]
+
+
+def _keep_edited_card(root: Folder, new: bytes, progress: Progress) -> None:
+    if not root.exists(CARD):
+        return
+    old = root.read(CARD, 0, root.size(CARD))
+    with contextlib.suppress(AgoraError):
+        if old == Part(root).read(CARD):
+            return
+    if old != new:
+        name = f"README-{xxhash.xxh32_hexdigest(old)}.md"
+        put_file(root, name, old)
+        progress.note(f"{CARD} had been edited, so that version is kept as {name}.")
 
 
 def _row(shard: str, record: Json) -> Json:

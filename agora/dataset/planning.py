@@ -14,10 +14,10 @@ from agora.tokenize.tokens import HEIGHT, WIDTH
 
 SHARD_BYTES = 256_000_000
 SHARD_EPISODES = 128
-"""At most, so that a shard's Parquet footers stay small and short episodes still build in parallel."""
+"""At most, so that Parquet footers stay small and short episodes still build in parallel."""
 
-_TICK_BYTES, _SCENE_BYTES = 500, 300
-_INDEXED_RATIO, _RGB_RATIO = 30, 2
+_TICK_BYTES, _SCENE_BYTES = 350, 200
+_INDEXED_RATIO, _RGB_RATIO = 22, 2
 
 
 @dataclass(frozen=True, slots=True)

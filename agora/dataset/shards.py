@@ -73,7 +73,7 @@ class _Shard:
 
     def add(self, episode: Episode, name: str) -> Json:
         config, old = self._config, episode.record
-        record = old | {
+        record: Json = old | {
             "id": name,
             "origin": origin_of(old, config),
             "first_block": self._tables.blocks,

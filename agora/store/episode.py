@@ -60,7 +60,7 @@ class Episode:
         self.end: str | None = record.get("end")
 
     def __repr__(self) -> str:
-        return f"<Episode {self.id}: {self.theme}, {self.mode}, {self.ticks} ticks, {self.views} views>"
+        return f"<Episode {self.id}: {self.theme}, {self.mode}, {self.ticks} ticks>"
 
     @property
     def views(self) -> int:

@@ -27,6 +27,11 @@ LARGEST_ROW = 1 << 26
 
 _BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 _CRC = {"name": "crc32c"}
+# A window that spans the chunk finds scenery again in any earlier frame, and short matches are not
+# worth their time: this is both faster and smaller than the plain level. Any zstd decodes it.
+_FOR_INDICES = zstandard.ZstdCompressionParameters.from_level(
+    LEVEL, window_log=23, hash_log=17, chain_log=12, min_match=7
+)
 _thread = threading.local()
 
 
@@ -66,7 +71,8 @@ class StreamWriter:
         self.layout, self._draft, self._name, self._views = layout, draft, name, views
         self._sink = draft.create(_shard_file(name, layout))
         self._places: list[list[tuple[int, int]]] = [[] for _ in range(views)]
-        self._compressor = zstandard.ZstdCompressor(level=LEVEL)
+        tuning = _FOR_INDICES if layout.palette else None
+        self._compressor = zstandard.ZstdCompressor(LEVEL, compression_params=tuning)
         self._end = 0
         self._begin_episode()
 
