@@ -36,8 +36,8 @@ def lay_out(plan: Plan) -> None:
         if plan.walkable()[y - 2 : y + 3, x - 2 : x + 3].all():
             plan.put(Structure.BRAZIER, (x, y))
     plan.put(Structure.BRAZIER, (plan.lair[0] - 4, plan.lair[1] - 2))
-    dot_floor(plan, Structure.PILLAR, 2)
-    line_walls(plan, Structure.TALL_PROP, 9)
+    dot_floor(plan, Structure.PILLAR, 3)
+    line_walls(plan, Structure.TALL_PROP, 12)
     line_walls(plan, Structure.LOW_PROP, 6)
     line_walls(plan, Structure.CLUTTER, 7)
     stony = neighbourhood(dice.layer(100) < 30) >= 5

@@ -6,6 +6,7 @@ A variant is random, except here:
 |---|---|
 | Torch or ornate wall | Bit 0: it is on the +x face, not the +y face |
 | Low prop, tall prop, bridge | Bit 0: it lies along, or faces, x rather than y |
+| Low wall of masonry | Bit 0: it runs on both ways along x. Bit 1: along y |
 | Water | Bit 0: a bank lies towards -x. Bit 1: towards -y |
 | Carpet, two cells wide | Bit 1: it runs along y. Bit 0: this is its half nearer the camera |
 | Cave ground, tomb mosaic | x % 2 + 2 * (y % 2), for textures that span 2 x 2 cells |
@@ -20,7 +21,7 @@ HIDDEN = ((-1, 0), (0, -1), (-1, -1), (-2, -1), (-1, -2), (-2, -2))
 """The cells that a wall of full height covers on the screen, relative to its own."""
 TORCH_SPACING = 6
 
-_ORNATE_PERCENT = {Theme.CRYPT: 70, Theme.TOMB: 40}
+_ORNATE_PERCENT = {Theme.CRYPT: 70, Theme.TOMB: 65}
 _CARPETED = (Theme.CRYPT, Theme.DUNGEON)
 _PARITY = np.tile([[0, 1], [2, 3]], (SIZE // 2, SIZE // 2))
 
@@ -36,7 +37,9 @@ def dress(plan: Plan, theme: Theme) -> np.ndarray:
     bare = carved & (plan.structure == Structure.NONE.value)
     faces_x = shifted(bare, 1, 0)
     showing = walls & ~hiding & (faces_x | shifted(bare, 0, 1))
-    ornate = showing & (plan.dice.layer(100) < _ORNATE_PERCENT.get(theme, 26))
+    ornate = showing & (plan.dice.layer(100) < _ORNATE_PERCENT.get(theme, 50))
+    if theme != Theme.CRYPT:
+        ornate &= _PARITY % 3 == 0
     plan.structure[ornate] = Structure.ORNATE_WALL.value
     _hang_torches(plan, showing)
 
@@ -46,6 +49,10 @@ def dress(plan: Plan, theme: Theme) -> np.ndarray:
     backed_x = ~shifted(carved, -1, 0) | ~shifted(carved, 1, 0)
     variant = np.where(showing, variant & 2 | faces_x, variant)
     variant = np.where(props, variant & 2 | backed_x, variant)
+    if theme != Theme.CAVE:
+        runs_x = shifted(walls, -1, 0) & shifted(walls, 1, 0)
+        runs_y = shifted(walls, 0, -1) & shifted(walls, 0, 1)
+        variant = np.where(walls & hiding, runs_x + 2 * runs_y, variant)
     return _fit_ground(plan.ground, theme, variant)
 
 

@@ -6,18 +6,11 @@ from agora.world.kernel import kernel
 from agora.world.records import Record
 from agora.world.terrain import FULL_LIGHT, SIZE, Ground, Structure, Theme
 
-AMBIENT = {
-    Theme.CAVE: 31,
-    Theme.CRYPT: 23,
-    Theme.DUNGEON: 31,
-    Theme.JAIL: 31,
-    Theme.SEWER: 31,
-    Theme.TOMB: 31,
-}
+AMBIENT = {**dict.fromkeys(Theme, 31), Theme.JAIL: 39}
 """Each is a whole number of shades below FULL_LIGHT, so that unlit floor needs no dithering."""
 REACH = 5
 """Cells from a flame to the edge of its pool."""
-STRENGTH = 36
+STRENGTH = 38
 
 _SAMPLES = 16
 

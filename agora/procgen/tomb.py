@@ -15,8 +15,8 @@ def lay_out(plan: Plan) -> None:
     entrance = around(plan.start, 2 * dice.between(4, 6), 8)
     hall = around((AXIS, rows[1]), 2 * dice.between(6, 7), 10)
     vault = around(plan.lair, 2 * dice.between(6, 7), 12)
-    column = 2 * dice.between(4, 5)
-    sides = [around((column, row), 2 * dice.between(3, 4), 2 * dice.between(3, 4)) for row in rows]
+    column = 2 * dice.between(3, 5)
+    sides = [around((column, row), 8, 2 * dice.between(4, 5)) for row in rows]
     for room in (entrance, hall, vault, *sides, joining(plan.start, plan.lair, 4)):
         plan.carve(room)
     doors = dice.between(1, 7)

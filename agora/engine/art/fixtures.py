@@ -45,15 +45,15 @@ def bars(along_y: bool, variant: int) -> Carving:
     carving.shadow(21, 4, 6)
 
     def iron(x: Field, y: Field, z: Field) -> Field:
-        rusty = noise(x, z, 8, variant) > 0.5
-        return np.where(rusty, tone(Ramp.WOOD, 10), tone(Ramp.STEEL, 11))
+        rusty = noise(x, z, 4, variant) > 0.7
+        return np.where(rusty, tone(Ramp.WOOD, 9), tone(Ramp.STEEL, 13)) - 8 * (y < 0.79)
 
     carving.box((0, 0, 0), (40, 7, 4), stone(Ramp.STONE, 10))
     for x in range(-16, 17, 8):
-        carving.box((x, 0, 4), (1.6, 1.6, 56), iron)
+        carving.box((x, 0, 4), (2, 1.6, 56), iron)
         carving.lathe((x, 0, 60), ((0, 1.8), (6, 0.2)), IRON + 4)
     for z in (12, 52):
-        carving.box((0, 0, z), (40, 2.2, 2.2), IRON + 1)
+        carving.box((0, 0, z), (40, 2.2, 2.6), IRON - 2)
     return carving
 
 

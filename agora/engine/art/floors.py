@@ -49,18 +49,18 @@ def _floor(theme: Theme, u: Field, v: Field, variant: int) -> Field:
     if theme == Theme.CAVE:
         return _dirt(u + CELL * (variant & 1), v + CELL * (variant >> 1))
     if theme == Theme.JAIL:
-        return tone(Ramp.STONE, 9.6) + relief(cobbles(4, seed), u, v, seed, wear=0.3)
+        return tone(Ramp.STONE, 10) + relief(cobbles(4, seed), u, v, seed, wear=0.3)
     if theme == Theme.SEWER:
         shades = relief(courses(20, 10, seed), u, v, seed, bevel=1)
         damp = noise(u, v, 13, 3) + 0.5 * noise(u, v, 4, seed) - 0.2 * shades > 0.35
-        return np.where(damp, tone(Ramp.MOSS, 9.2), tone(Ramp.STONE, 9)) + shades
+        return np.where(damp, tone(Ramp.MOSS, 10), tone(Ramp.STONE, 9.6)) + shades
     if theme == Theme.CRYPT:
         shades = relief(courses(20, 20, seed, stagger=0), u, v, seed, bevel=1, wear=0.35)
-        tones = tone(Ramp.STEEL, 10) + shades + 1.2 * ((u // 20 + v // 20) % 2)
+        tones = tone(Ramp.STEEL, 9.3) + shades + 1.2 * ((u // 20 + v // 20) % 2)
     elif theme == Theme.TOMB:
-        tones = tone(Ramp.SAND, 11.6) + 0.8 * relief(courses(40, 20, seed), u, v, seed, bevel=1)
+        tones = tone(Ramp.SAND, 12) + 0.8 * relief(courses(40, 20, seed), u, v, seed, bevel=1)
     else:
-        tones = tone(Ramp.STONE, 10.4) + relief(slabs(_FLAGSTONES[variant], seed), u, v, seed, 1.3)
+        tones = tone(Ramp.STONE, 11) + relief(slabs(_FLAGSTONES[variant], seed), u, v, seed, 1.3)
     return tones - 2 * cracks(u, v, seed)
 
 
@@ -69,7 +69,7 @@ def _dirt(u: Field, v: Field) -> Field:
         return noise(u, v, 16, 1, 2 * CELL) + 0.5 * noise(u, v, 6, 2, 2 * CELL)
 
     slope = height(u + 1, v + 1) - height(u - 1, v - 1)
-    tones = tone(Ramp.WOOD, 10) + 1.5 * slope + 0.7 * grain(u, v, 4, 2 * CELL)
+    tones = tone(Ramp.WOOD, 10.4) + 1.5 * slope + 0.7 * grain(u, v, 4, 2 * CELL)
     tones = tones - 1.6 * cracks(u, v, 21, 2 * CELL)
     for number in range(22):
         x, y, size = pick(9, number, np.arange(3))
@@ -85,25 +85,23 @@ def _pebble(tones: Field, u: Field, v: Field, radius: float, ramp: Ramp = Ramp.S
 def _paving(theme: Theme, u: Field, v: Field, variant: int) -> Field:
     seed = 5 * variant + theme + 2
     if theme == Theme.CAVE:
-        pattern = cobbles(3, seed, jitter=1)
         tones = _floor(theme, u, v, variant)
-        for number in range(5):
-            x, y = 9 + 22 * pick(seed, number, np.arange(2))
-            reach = np.hypot(u - x, v - y) + 2.5 * noise(u, v, 7, seed + number)
-            stone = tone(Ramp.SKIN, 9.4) + relief(pattern, u, v, seed) - 2 * (reach > 6)
-            tones = np.where(reach < 7, stone, tones) if number < 3 else tones
-        return tones
+        pattern = cobbles(4, seed, jitter=1)
+        stones, shades = pattern(u, v), relief(pattern, u, v, seed)
+        rim = 20 - np.maximum(abs(u - 20), abs(v - 20))
+        showing = (stones.identity > 0.35) & (np.minimum(stones.depth, rim) > 1.1)
+        return np.where(showing, tone(Ramp.SKIN, 10) + shades, tones - (stones.identity > 0.35))
     if theme == Theme.TOMB:
         return _mosaic(u + CELL * (variant & 1) - CELL, v + CELL * (variant >> 1) - CELL)
     if theme == Theme.SEWER:
         shades = relief(slabs(_FLAGSTONES[variant], seed), u, v, seed, bevel=1.3)
-        return np.where(shades < -1.2, tone(Ramp.MOSS, 10), tone(Ramp.STONE, 10)) + shades
+        return np.where(shades < -1.2, tone(Ramp.MOSS, 10), tone(Ramp.BONE, 10.4)) + shades
     if theme == Theme.JAIL:
-        tones = tone(Ramp.STEEL, 9.6) + relief(slabs(_FLAGSTONES[variant], seed), u, v, seed, 1.3)
+        tones = tone(Ramp.SKIN, 11.2) + relief(slabs(_FLAGSTONES[variant], seed), u, v, seed, 1.3)
         return tones - 2 * cracks(u, v, seed)
     along, across = (v, u) if variant & 2 else (u, v)
     across = across if variant & 1 else CELL - across
-    cloth = tone(Ramp.PURPLE, 9.4) if theme == Theme.CRYPT else tone(Ramp.RED, 9.6)
+    cloth = tone(Ramp.PURPLE, 8.6) if theme == Theme.CRYPT else tone(Ramp.RED, 9.6)
     trim = tone(Ramp.STEEL, 12) if theme == Theme.CRYPT else tone(Ramp.GOLD, 11)
     lozenge = abs(along - 20) + across
     tones = cloth - 1.2 * (abs(lozenge - 25) < 2) + (lozenge < 15) - 2 * (across > 24)
@@ -154,9 +152,10 @@ def _litter(theme: Theme, tones: Field, u: Field, v: Field, variant: int) -> Fie
     blot = np.hypot(u - 20, v - 20) + 6 * noise(u, v, 10, seed) + 3 * noise(u, v, 3, seed + 1)
     kind = _LITTERS[theme][variant]
     if kind == "moss":
-        return np.where(blot < 14, recolour(tones, Ramp.MOSS) + noise(u, v, 2.5, seed) - 0.5, tones)
+        tufts = blot + 9 * noise(u, v, 3.3, seed + 2) < 12
+        return np.where(tufts, recolour(tones, Ramp.MOSS) + noise(u, v, 2.5, seed) - 0.5, tones)
     if kind == "blood":
-        return np.where(blot < 10, recolour(tones, Ramp.RED) - 2, tones)
+        return np.where(blot + 5 * noise(u, v, 5, 1) < 10, recolour(tones, Ramp.RED) - 3, tones)
     if kind == "puddle":
         water = tone(Ramp.WATER, 8) + 2 * (abs((u + v) % 14 - 4) < 0.8) - 2 * (blot > 10)
         return np.where(blot < 12, water, tones - (blot < 15))
@@ -184,9 +183,9 @@ def _litter(theme: Theme, tones: Field, u: Field, v: Field, variant: int) -> Fie
 
 
 _LITTERS = {
-    Theme.CAVE: ("moss", "rubble", "bones", "moss"),
-    Theme.CRYPT: ("bones", "rubble", "bones", "blood"),
-    Theme.DUNGEON: ("rubble", "blood", "bones", "moss"),
+    Theme.CAVE: ("moss", "rubble", "bones", "rubble"),
+    Theme.CRYPT: ("bones", "rubble", "bones", "rubble"),
+    Theme.DUNGEON: ("rubble", "blood", "bones", "straw"),
     Theme.JAIL: ("straw", "straw", "bones", "straw"),
     Theme.SEWER: ("moss", "puddle", "drain", "moss"),
     Theme.TOMB: ("sand", "sand", "bones", "sand"),
@@ -197,9 +196,9 @@ def _water(u: Field, v: Field, variant: int, flicker: int) -> Field:
     """Only the glints move, so that a channel adds little to a stored clip."""
     ripple = noise(u, v, 10, 5) + 0.4 * noise(u, v, 5, 6)
     wave = np.sin((u + v) * np.pi / 10 + 2.6 * ripple)
-    tones = tone(Ramp.WATER, 9.3) + 0.7 * wave
+    tones = tone(Ramp.WATER, 10.3) + 0.7 * wave
     scum = noise(u, v, 13, 14) + 0.4 * noise(u, v, 3, 15) > 0.55
-    tones = np.where(scum, tone(Ramp.MOSS, 9.6), tones)
+    tones = np.where(scum, tone(Ramp.MOSS, 10.6), tones)
     glint = np.cos(2 * np.pi * flicker / FLICKERS + 5 * noise(u, v, 8, 17)) > 0.3
     tones = tones + 2 * (glint & (wave > 0.93) & ~scum)
     # A far bank's face is seen over the water. There, u or v is also the pixels below its rim.

@@ -134,7 +134,7 @@ def relief(
 
 
 def stamp(tones: Field, u: Field, v: Field, rows: str, inks: dict[str, Tone]) -> Field:
-    """Draw a small picture, given as words of letters, centred on u = 0 and downwards from v = 0."""
+    """Draw a picture, given as a word for each row, centred on u = 0 and downwards from v = 0."""
     letters = np.array([list(row) for row in rows.split()])
     height, width = letters.shape
     i, j = np.floor(u + width / 2).astype(int), np.floor(v).astype(int)

@@ -19,14 +19,14 @@ from agora.engine.art.textures import (
 )
 from agora.world.terrain import CELL, Structure, Theme
 
-HEIGHT, KNEE = 76, 14
+HEIGHT, KNEE = 76, 18
 FACE = CELL / 2
 
 RAMPS = {
     Theme.CAVE: Ramp.SKIN,
     Theme.CRYPT: Ramp.STEEL,
     Theme.DUNGEON: Ramp.STONE,
-    Theme.JAIL: Ramp.WOOD,
+    Theme.JAIL: Ramp.STONE,
     Theme.SEWER: Ramp.STONE,
     Theme.TOMB: Ramp.SAND,
 }
@@ -54,7 +54,7 @@ def rock(x: Field, y: Field, z: Field) -> Field:
     across = x - y
     strata = noise(across / 3, z + across / 5, 4, 31, 80)
     shades = 0.8 * strata + 0.8 * grain(across, z - (x + y) / 2, 33, 80)
-    return tone(Ramp.SKIN, 10.4) + shades - 2 * cracks(across * 1.5, z, 35, 80)
+    return tone(Ramp.SKIN, 11) + shades - 2 * cracks(across * 1.5, z, 35, 80)
 
 
 def _outcrop(carving: Carving, height: int, seed: int) -> None:
@@ -63,13 +63,17 @@ def _outcrop(carving: Carving, height: int, seed: int) -> None:
 
     carving.box((0, 0, 0), (CELL, CELL, 0.01), lambda x, y, z: tone(Ramp.WOOD, 7) + grain(x, y, 1))
     if height == KNEE:
-        carving.crag((0, 0, 0), (21, 21, 15), seed, surface)
+        carving.crag((0, 0, 0), (18, 18, 13), seed, surface)
     else:
         carving.crag((-2, -2, 18), (21, 21, 52), seed, surface)
         carving.crag((-3, -3, 52), (19, 19, 20), seed + 50, surface)
     for number, (x, y) in enumerate(((-9, -9), (9, -9), (-9, 9), (10, 10), (13, 0), (0, 13))):
         rise, width = pick(seed, number, np.arange(2))
-        tall = height * (0.5 + 0.5 * rise) * (1 if number < 3 else 0.75 if number == 3 else 0.55)
+        tall = (
+            (height + 8)
+            * (0.5 + 0.42 * rise)
+            * (1 if number < 3 else 0.75 if number == 3 else 0.55)
+        )
         radius = 10 + 2.5 * width
         carving.crag((x, y, tall * 0.3), (radius, radius, tall * 0.7), 9 * seed + number, surface)
 
@@ -81,7 +85,7 @@ def _seam(carving: Carving, variant: int) -> None:
         if variant >> 1:
             carving.ball((22 * x - 8, 19, 8 + 26 * z), (4, 4, 1.5), tone(Ramp.MOSS, 13))
         else:
-            centre = (14 * x - 3, 19, 5 + 16 * z)
+            centre = (14 * x - 3, 21, 6 + 22 * z)
             carving.crag(centre, (2.2, 3, 5 + 4 * lean), number, tone(Ramp.FROST, 10))
 
 
@@ -90,7 +94,7 @@ def _torch(carving: Carving, flicker: int) -> None:
     carving.box((0, FACE, 30), (5, 2, 13), iron)
     carving.rod((0, FACE + 1, 33), (0, FACE + 6, 48), 1.3, tone(Ramp.WOOD, 11))
     carving.lathe((0, FACE + 6, 46), ((0, 1.5), (4, 3.2)), iron + 2)
-    carving.flame((0, FACE + 6, 51), 5, flicker)
+    carving.flame((0, FACE + 6, 51), 5.5, flicker)
 
 
 def _masonry(theme: Theme, height: int, variant: int, design: int | None) -> Surface:
@@ -107,10 +111,15 @@ def _masonry(theme: Theme, height: int, variant: int, design: int | None) -> Sur
 
 
 def _top(theme: Theme, u: Field, v: Field, height: int, variant: int) -> Field:
-    """Darker than any floor, so that a low wall never looks like somewhere to walk."""
+    """Dark rubble, so that a wall never looks like somewhere to walk."""
     shades = relief(cobbles(3, variant + 20), u, v, variant, bevel=1.5)
-    ramp = Ramp.STONE if theme == Theme.JAIL else RAMPS[theme]
-    return tone(ramp, 7.4 if height == KNEE else 6) + 0.6 * shades + (theme == Theme.TOMB)
+    ramp = RAMPS[theme]
+    if height == KNEE:
+        ramp = Ramp.WOOD if theme == Theme.JAIL else ramp
+        coping = (abs(u - FACE) > 14) & (not variant & 1) | (abs(v - FACE) > 14) & (variant < 2)
+        blocks = tone(ramp, 11.4) + relief(courses(20, 20, variant, stagger=0), u, v, variant, 1)
+        return np.where(coping, blocks, tone(ramp, 8) + 0.7 * shades)
+    return tone(ramp, 7.6) + 0.6 * shades + (theme == Theme.TOMB)
 
 
 def _face(theme: Theme, s: Field, t: Field, seed: int) -> Field:
@@ -120,7 +129,7 @@ def _face(theme: Theme, s: Field, t: Field, seed: int) -> Field:
     )
     rough = 0.7 if theme == Theme.DUNGEON else 0.25
     shades = relief(courses(length, course, seed), s, t - 7, seed, bevel=course / 8, wear=rough)
-    tones = tone(ramp, 11) + shades - 2 * cracks(s, t, seed)
+    tones = tone(ramp, 11.6) + shades - 2 * cracks(s, t, seed)
     trim = relief(courses(20, 7, seed + 1), s, t, seed, bevel=1, wear=0.2)
     if theme == Theme.CRYPT:
         arches = np.hypot(s % 10 - 5, np.minimum(t - 13, 0))
@@ -128,8 +137,7 @@ def _face(theme: Theme, s: Field, t: Field, seed: int) -> Field:
         tones = np.where(t < 17, frieze, tones - 2 * (t < 19))
     elif theme == Theme.JAIL:
         footing = relief(courses(20, 11, seed), s, t - 54, seed, bevel=1.5, wear=0.6)
-        tones = np.where(t > 54, tone(Ramp.STONE, 10.4) + footing, tones - 0.6)
-        ramp = Ramp.STONE
+        tones = np.where(t > 54, tone(Ramp.STONE, 10.4) + footing, recolour(tones, Ramp.WOOD))
     elif theme == Theme.SEWER:
         slime = t + 26 * noise(s, t / 6, 5, 8) + 9 * noise(s, t, 4, seed) > 44
         tones = np.where(slime, recolour(tones, Ramp.MOSS), tones - 0.5)
