@@ -12,6 +12,7 @@ COMMANDS = {
     "build-dataset": "Turn captures into shards for training.",
     "info": "Show what a capture or a dataset holds.",
     "verify": "Check a capture or a dataset for damage.",
+    "map": "Draw the layout of a generated map.",
 }
 """In the order shown. `agora --help` imports none of them."""
 

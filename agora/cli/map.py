@@ -1,0 +1,38 @@
+"""`agora map`"""
+
+import click
+
+from agora.cli.options import json_option
+from agora.cli.output import show
+from agora.errors import AgoraError
+
+
+@click.command("map")
+@click.option(
+    "--theme", required=True, metavar="NAME", help="cave, crypt, dungeon, jail, sewer or tomb."
+)
+@click.option("--seed", default=0, show_default=True, metavar="S", help="The map's seed.")
+@click.option("--out", required=True, metavar="FILE", help="The PNG file to write.")
+@click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
+@json_option
+def command(theme: str, seed: int, out: str, overwrite: bool, as_json: bool) -> None:
+    """Draw a map from above, with its start, its boss's lair and its spawn points.
+
+    \b
+    Example:
+      agora map --theme sewer --seed 7 --out sewer.png
+    """
+    from agora.procgen.maps import generate
+    from agora.runtime.layout import save_map_picture
+    from agora.world.terrain import Theme
+
+    themes = {each.name.lower(): each for each in Theme}
+    if theme.lower() not in themes:
+        raise AgoraError(f"unknown theme {theme!r}; the themes are {', '.join(themes)}")
+    theme = theme.lower()
+    level = generate(themes[theme], seed)
+    save_map_picture(level, out, overwrite)
+    cells = int((level.solid == 0).sum())
+    result = {"path": out, "theme": theme, "seed": seed, "walkable_cells": cells}
+    result |= {"start": level.start.tolist(), "lair": level.lair.tolist()}
+    show(result, as_json, f"{out}: {theme}, seed {seed}, {cells:,} walkable cells")
