@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from agora.errors import AgoraError
 from agora.store.tables import Tables, TablesDigest, to_arrow
 from agora.world.records import Record, Records, blank, zeros
 from agora.world.state import (
@@ -99,6 +100,8 @@ def to_tables(block: Trajectory, tick: int, digest: TablesDigest) -> Tables:
 
 def from_tables(tables: Tables, level: Record, tick: int, ticks: int) -> Trajectory:
     """The block that starts at `tick`, from at least the NEEDED columns of its tables."""
+    if len(tables["actions"]) != ticks * CHARACTERS:
+        raise AgoraError(f"a block of {ticks} ticks has {len(tables['actions'])} rows of actions")
     start = np.zeros(1, STATE)
     _fill(start, tables["starts"])
     start["map"] = level

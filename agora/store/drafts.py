@@ -30,6 +30,11 @@ class Sink:
         self.size = 0
         self._checksum = xxhash.xxh3_64()
         self._file = folder.create(name)
+        self._tail: tuple[int, xxhash.xxh3_64] | None = None
+
+    def begin_tail(self) -> None:
+        """What follows gets a checksum of its own, so that a reader can check it alone."""
+        self._tail = self.size, xxhash.xxh3_64()
 
     def write(self, data: bytes) -> int:
         # An abandoned Parquet writer still sends its footer when it is collected.
@@ -37,6 +42,8 @@ class Sink:
             self._file.write(data)
             self._checksum.update(data)
             self.size += len(data)
+            if self._tail:
+                self._tail[1].update(data)
         return len(data)
 
     def flush(self) -> None:
@@ -46,7 +53,10 @@ class Sink:
         self._file.close()
 
     def entry(self) -> Json:
-        return {"bytes": self.size, "xxh3": self._checksum.hexdigest()}
+        entry = {"bytes": self.size, "xxh3": self._checksum.hexdigest()}
+        if self._tail:
+            entry |= {"tail_start": self._tail[0], "tail_xxh3": self._tail[1].hexdigest()}
+        return entry
 
 
 class Draft:

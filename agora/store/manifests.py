@@ -3,6 +3,7 @@
 import functools
 import json
 import re
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import xxhash
@@ -55,11 +56,11 @@ def inside(name: Any, where: str) -> str:
     return name
 
 
+@dataclass(frozen=True)
 class Part:
     """A finished folder: an episode of a capture, or a shard or the root of a dataset."""
 
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
+    folder: Folder
 
     def manifest(self) -> Json:
         manifest, where = unseal(self.folder, MANIFEST), self.folder.path(MANIFEST)
@@ -97,6 +98,15 @@ class Part:
         data = self.folder.read(name, 0, self.size(name))
         if xxhash.xxh3_64_hexdigest(data) != self.files[name]["xxh3"]:
             raise self.damaged(name, "its checksum does not match")
+        return data
+
+    def read_tail(self, name: str) -> bytes:
+        """The end of a file that has a checksum for it, such as a Parquet footer."""
+        size, entry = self.size(name), self.files[name]
+        start = min(max(entry.get("tail_start", 0), 0), size)
+        data = self.folder.read(name, start, size - start)
+        if xxhash.xxh3_64_hexdigest(data) != entry.get("tail_xxh3", entry["xxh3"]):
+            raise self.damaged(name, "the checksum of its footer does not match")
         return data
 
     def check(self, name: str) -> None:

@@ -17,7 +17,6 @@ import xxhash
 import zstandard
 
 from agora.store.drafts import Draft
-from agora.store.folders import Folder
 from agora.store.manifests import Json, Part, digest_of
 
 CHUNK_ROWS = 16
@@ -242,12 +241,12 @@ def open_stream(part: Part, name: str) -> Stream:
     checksums = tuple(
         entry["xxh3"] for file, entry in part.files.items() if file.startswith(prefix)
     )
-    return _open_stream(part.folder, name, checksums)
+    return _open_stream(part, name, checksums)
 
 
 @functools.lru_cache(maxsize=512)
-def _open_stream(folder: Folder, name: str, checksums: tuple[str, ...]) -> Stream:
-    return Stream(Part(folder), name)
+def _open_stream(part: Part, name: str, checksums: tuple[str, ...]) -> Stream:
+    return Stream(part, name)
 
 
 def _shard_file(name: str, layout: Layout) -> str:

@@ -9,15 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from agora.errors import AgoraError
-from agora.store.drafts import Draft
-from agora.store.folders import Folder
+from agora.store.drafts import Draft, Sink
 from agora.store.manifests import Part, digest_of
 
 Tables: TypeAlias = dict[str, pa.Table]
 
 SMALL_FILE = 1 << 20
-"""Up to this size a file is checked whole when first opened. Pages are checked in any case."""
+"""Up to this size a file is checked whole when opened. Beyond it, its footer and each page are."""
 
 
 class TablesWriter:
@@ -26,7 +24,7 @@ class TablesWriter:
     def __init__(self, draft: Draft) -> None:
         self.blocks = 0
         self._draft = draft
-        self._writers: dict[str, tuple[pq.ParquetWriter, pa.NativeFile]] = {}
+        self._writers: dict[str, tuple[pq.ParquetWriter, pa.NativeFile, Sink]] = {}
 
     def add(self, episode: str, tables: Tables) -> None:
         name_array = pa.array([episode])
@@ -39,13 +37,15 @@ class TablesWriter:
         self.blocks += 1
 
     def close(self) -> None:
-        for writer, stream in self._writers.values():
+        for writer, stream, sink in self._writers.values():
+            stream.flush()
+            sink.begin_tail()
             writer.close()
             stream.close()
 
-    def _start(self, name: str, schema: pa.Schema) -> tuple[pq.ParquetWriter, pa.NativeFile]:
-        sink = pa.PythonFile(self._draft.create(f"{name}.parquet"), mode="w")
-        stream = pa.BufferedOutputStream(sink, 1 << 18)
+    def _start(self, name: str, schema: pa.Schema) -> tuple[pq.ParquetWriter, pa.NativeFile, Sink]:
+        sink = self._draft.create(f"{name}.parquet")
+        stream = pa.BufferedOutputStream(pa.PythonFile(sink, mode="w"), 1 << 18)
         writer = pq.ParquetWriter(
             stream,
             schema,
@@ -57,7 +57,7 @@ class TablesWriter:
             write_batch_size=1 << 16,
             store_schema=False,
         )
-        return writer, stream
+        return writer, stream, sink
 
 
 class TablesDigest:
@@ -101,16 +101,13 @@ def read_blocks(
 
 
 def _footer(part: Part, file_name: str) -> pq.FileMetaData:
-    return _read_footer(part.folder, file_name, part.entry(file_name)["xxh3"])
+    return _read_footer(part, file_name, part.entry(file_name)["xxh3"])
 
 
 @functools.lru_cache(maxsize=64)
-def _read_footer(folder: Folder, file_name: str, checksum: str) -> pq.FileMetaData:
-    part = Part(folder)
+def _read_footer(part: Part, file_name: str, checksum: str) -> pq.FileMetaData:
     try:
-        if part.size(file_name) <= SMALL_FILE:
-            return pq.read_metadata(pa.BufferReader(part.read(file_name)))
-        with folder.open(file_name) as file:
-            return pq.read_metadata(file)
+        read = part.read if part.size(file_name) <= SMALL_FILE else part.read_tail
+        return pq.read_metadata(pa.BufferReader(b"PAR1" + read(file_name)))
     except (OSError, pa.ArrowException) as error:
-        raise AgoraError(f"{folder.path(file_name)} is damaged: {str(error).strip()}") from None
+        raise part.damaged(file_name, str(error).strip()) from None
