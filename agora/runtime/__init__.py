@@ -1,0 +1,1 @@
+"""Running worlds and models: environments, training, evaluation, and looking at the results."""

@@ -1,0 +1,80 @@
+"""Any `Renderer`, driven one environment step at a time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from agora.engine.drawing import EngineRenderer
+from agora.errors import AgoraError
+from agora.store.pictures import expand, resize
+from agora.tokenize.scene import scenes, scenes_of
+from agora.world.actions import as_numbers
+from agora.world.protocols import Renderer
+from agora.world.records import stack
+from agora.world.state import Actions, State
+
+
+class Cameras:
+    """The latest picture of each slot's view.
+
+    A renderer may remember its past, so it is shown every tick of every view. The engine's does
+    not, and draws only what is asked for.
+    """
+
+    def __init__(self, renderer: Renderer, slots: Sequence[int], size: tuple[int, int]) -> None:
+        self._renderer, self._slots, self._size = renderer, list(slots), size
+        self._on_demand = type(renderer) is EngineRenderer
+        self._state: State = None
+        self._frames = np.zeros(0, np.uint8)
+
+    def begin(self, state: State) -> None:
+        self._state = state
+        if self._renderer.reads == "actions":
+            # Actions cannot say where an episode starts, so the engine draws its first picture.
+            self._frames = engine_pictures(scenes_of(state, self._slots), self._renderer.size)
+            self._renderer.reset(frames=self._frames.copy())
+        else:
+            self._renderer.reset()
+            self.advance([state], [])
+
+    def advance(self, states: list[State], actions: list[Actions]) -> None:
+        """Follow some ticks: `actions[t]` led to `states[t]`."""
+        self._state = states[-1]
+        if self._on_demand:
+            return
+        if self._renderer.reads == "actions":
+            everyone = np.stack([as_numbers(row)[:, :3] for row in actions]).astype(np.int64)
+            inputs = np.repeat(everyone[None], len(self._slots), axis=0)
+        else:
+            inputs = scenes(stack(states), self._slots)
+        count, last = self._renderer.frames_per_call, len(states) - 1
+        width, height = self._renderer.size
+        expected = (len(self._slots), count, height, width, 3)
+        for first in range(0, len(states), count):
+            # Only an episode's first and last calls can be short. They repeat their last tick.
+            ticks = np.minimum(np.arange(first, first + count), last)
+            frames = np.asarray(self._renderer.draw(np.take(inputs, ticks, axis=1)))
+            if frames.shape != expected or frames.dtype != np.uint8:
+                raise AgoraError(
+                    f"the renderer drew {frames.dtype} of shape {frames.shape}, but its size and "
+                    f"frames_per_call promise uint8 of shape {expected}"
+                )
+        self._frames = frames[:, last % count].copy()
+
+    def pictures(self, slots: Sequence[int]) -> np.ndarray:
+        """uint8 (len(slots), H, W, 3), which the caller may keep."""
+        if self._on_demand:
+            return engine_pictures(scenes_of(self._state, slots), self._size)
+        frames = self._frames[[self._slots.index(slot) for slot in slots]]
+        return frames if self._size == tuple(self._renderer.size) else resize(frames, self._size)
+
+
+def engine_pictures(scene: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The engine's pictures of scenes (N, 342, F) at any size: uint8 (N, H, W, 3)."""
+    renderer = EngineRenderer()
+    indices = renderer.draw_indices(scene)
+    if tuple(size) != renderer.size:
+        return resize(indices, size, renderer.palette)
+    frames = np.empty((*indices.shape, 3), np.uint8)
+    expand(indices, renderer.palette, frames)
+    return frames
