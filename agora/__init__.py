@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from agora.dataset.clips import Clips as Clips
     from agora.engine.drawing import draw as draw
     from agora.errors import AgoraError as AgoraError
+    from agora.runtime.environment import parallel_env as parallel_env
     from agora.store.collection import open_data as open  # noqa: F401
     from agora.world.protocols import Policy as Policy
     from agora.world.protocols import Renderer as Renderer
@@ -21,6 +22,7 @@ _EXPORTS = {
     "World": "agora.world.protocols:World",
     "draw": "agora.engine.drawing:draw",
     "open": "agora.store.collection:open_data",
+    "parallel_env": "agora.runtime.environment:parallel_env",
 }
 __all__ = list(_EXPORTS)
 

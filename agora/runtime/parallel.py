@@ -66,10 +66,12 @@ class Environment(ParallelEnv):
         self.settings, self.render_mode = settings, settings.render_mode
         self.metadata = {**self.metadata, "render_fps": RATE / settings.ticks_per_step}
         self._slots = {f"player_{slot}": slot for slot in range(settings.players)}
-        self.possible_agents, self.agents = list(self._slots), []
+        self.possible_agents = list(self._slots)
+        self.agents: list[str] = []
         self.observation_spaces = {agent: _observation_space(settings) for agent in self._slots}
-        self.action_spaces = {agent: spaces.MultiDiscrete(CHOICES) for agent in self._slots}
-        self.state_space = spaces.Box(-(2**31), 2**31 - 1, (SLOTS, len(ENTITY)), np.int32)
+        self.action_spaces = {agent: spaces.MultiDiscrete([*CHOICES]) for agent in self._slots}
+        table = (SLOTS, len(ENTITY.names or ()))
+        self.state_space = spaces.Box(-(2**31), 2**31 - 1, table, dtype=np.int32)
         self.vector_fields = VECTOR_FIELDS
 
         self._world, self._orders = world, _Orders(settings.players)

@@ -1,0 +1,135 @@
+"""A stored episode as a video: one view, or all of them in a grid."""
+
+import math
+import os
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from agora.errors import AgoraError
+from agora.runtime.cameras import engine_pictures
+from agora.runtime.overlay import overlay as annotate
+from agora.store.collection import Data, open_data
+from agora.store.episode import Episode
+from agora.store.folders import Location
+from agora.store.pictures import LONGEST_SIDE, resize
+from agora.store.progress import SILENT, Progress
+from agora.store.video import write_video
+from agora.tokenize.tokens import HEIGHT, WIDTH
+
+_WINDOW = 64
+"""Frames whose tokens and actions are read together."""
+_PIXELS = 16 * WIDTH * HEIGHT
+"""Of one view's pictures held at once."""
+
+
+def make_video(
+    path: Location,
+    out: str | os.PathLike[str],
+    episode: int | str = 0,
+    *,
+    view: int | None = 0,
+    start: int = 0,
+    stop: int | None = None,
+    size: tuple[int, int] | None = None,
+    overlay: bool = False,
+    quality: str = "high",
+    overwrite: bool = False,
+    progress: Progress = SILENT,
+) -> dict[str, Any]:
+    """Write the frames that show ticks from `start` up to `stop`, at the speed of play.
+
+    `episode` is a position or an id, a `view` of None is all of them, and `size` is each view's.
+    An episode with no frames is drawn from its states.
+    """
+    data = open_data(path)
+    chosen = _find(data, episode)
+    if view is not None and not 0 <= view < chosen.views:
+        raise AgoraError(f"episode {chosen.id} has views 0 to {chosen.views - 1}, not {view}")
+    if "tokens" not in data.schema and (overlay or not chosen.has_frames):
+        raise AgoraError(f"{data.root} is of another game, with no scene tokens to draw or overlay")
+    if size is None:
+        size = chosen.size if chosen.size and not overlay else (WIDTH, HEIGHT)
+    if not all(1 <= side <= LONGEST_SIDE for side in size):
+        raise AgoraError(f"a view's sides run from 1 to {LONGEST_SIDE}, not {size[0]}x{size[1]}")
+    views = list(range(chosen.views)) if view is None else [view]
+    rows = _rows(chosen, start, stop)
+
+    def frames() -> Iterator[np.ndarray]:
+        progress.begin("Encoding", len(rows), "frames")
+        streams = [_view_frames(chosen, each, rows, size, overlay) for each in views]
+        for pictures in zip(*streams, strict=True):
+            yield tile(pictures)
+            progress.advance()
+
+    fps = data.rate / chosen.stride
+    video = write_video(out, frames(), fps, quality=quality, overwrite=overwrite)
+    return {**vars(video), "episode": chosen.id, "views": views, "drawn": not chosen.has_frames}
+
+
+def tile(pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """Pictures of one size in a grid that is about square, row by row."""
+    columns, (height, width) = math.ceil(math.sqrt(len(pictures))), pictures[0].shape[:2]
+    grid = np.zeros((math.ceil(len(pictures) / columns) * height, columns * width, 3), np.uint8)
+    for number, picture in enumerate(pictures):
+        top, left = number // columns * height, number % columns * width
+        grid[top : top + height, left : left + width] = picture
+    return grid
+
+
+def _find(data: Data, key: int | str) -> Episode:
+    if isinstance(key, str) and key not in data.ids and key.removeprefix("-").isdecimal():
+        key = int(key)
+    try:
+        return data[key]
+    except IndexError as error:
+        raise AgoraError(str(error)) from None
+
+
+def _rows(episode: Episode, start: int, stop: int | None) -> range:
+    """The stored frames that show a range of ticks."""
+    end = episode.ticks + 1 if stop is None else min(stop, episode.ticks + 1)
+    rows = range(-(-start // episode.stride), -(-end // episode.stride))
+    if start < 0 or not rows:
+        raise AgoraError(
+            f"episode {episode.id} has no frames from tick {start} up to {end}: its ticks run "
+            f"from 0 to {episode.ticks}, with a frame every {episode.stride}"
+        )
+    return rows
+
+
+def _view_frames(
+    episode: Episode, view: int, rows: range, size: tuple[int, int], overlay: bool
+) -> Iterator[np.ndarray]:
+    slot, stride = episode.slots[view], episode.stride
+    for first in rows[::_WINDOW]:
+        window = range(first, min(first + _WINDOW, rows.stop))
+        scene: np.ndarray = np.zeros(0)
+        if overlay or not episode.has_frames:
+            scene = episode.scene(view, window.start, window.stop)
+        pictures = _pictures(episode, view, window, scene, size)
+        if not overlay:
+            yield from pictures
+            continue
+        ticks = range(first * stride, window[-1] * stride + 1, stride)
+        grids = episode.wall_grids(ticks.start, ticks.stop)[::stride, slot].copy()
+        columns = ["tick", "slot", "move", "aim", "button", "control"]
+        table = episode.table("actions", columns, ticks.start, ticks.stop)
+        own = table.filter(table["slot"].to_numpy() == slot)
+        actions = {row["tick"]: row for row in own.to_pylist()}
+        for picture, tick, tokens, grid in zip(pictures, ticks, scene, grids, strict=True):
+            yield annotate(picture, tick, slot, actions.get(tick), tokens, grid)
+
+
+def _pictures(
+    episode: Episode, view: int, rows: range, scene: np.ndarray, size: tuple[int, int]
+) -> Iterator[np.ndarray]:
+    count = max(_PIXELS // max(math.prod(size), math.prod(episode.size or (WIDTH, HEIGHT))), 1)
+    for offset in range(0, len(rows), count):
+        part = rows[offset : offset + count]
+        if not episode.has_frames:
+            yield from engine_pictures(scene[offset : offset + count], size)
+        else:
+            frames = episode.frames(view, part.start, part.stop)
+            yield from frames if episode.size == tuple(size) else resize(frames, size)
