@@ -1,4 +1,4 @@
-"""Random 8-frame RGB clips on one core, beside the same frames in RGB Zarr with LZ4 and chunks of 1.
+"""Random 8-frame RGB clips on one core, beside RGB Zarr with LZ4 and chunks of 1.
 
     python benchmarks/loader.py
 

@@ -12,7 +12,7 @@ from agora.store.schema import ENGINE, VERSIONS, members_named
 from agora.world.state import CHARACTERS, Mode
 from agora.world.terrain import Theme
 
-LIMITS = {"episodes": 10_000_000, "ticks": 10_000_000, "views": CHARACTERS, "forks": 1000}
+LIMITS = {"episodes": 10_000_000, "ticks": 1_000_000, "views": CHARACTERS, "forks": 1000}
 
 
 @dataclass(frozen=True, kw_only=True)

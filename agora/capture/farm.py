@@ -4,8 +4,9 @@ import contextlib
 import itertools
 import logging
 import os
+import re
 import secrets
-import shutil
+import subprocess
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -16,6 +17,7 @@ TASKS_PER_WORKER = 2
 LONGEST_TEMPORARY_PATH = 39
 """In bytes. Ray puts its sockets under this folder, and their paths are limited."""
 
+_AGENT = re.compile(r"/agent\.py|/agent/main\.py|^ray::\w+Agent")
 _workers: dict[str, Any] = {}
 
 
@@ -97,24 +99,53 @@ def _local_ray(workers: int) -> Iterator[Any]:
     # That process asks cloud metadata addresses who it is, and no setting stops it.
     node.Node.start_api_server = lambda *arguments, **options: None  # type: ignore[method-assign]
 
-    short = (
-        len(os.fsencode(tempfile.gettempdir())) + len("/agora-12345678") <= LONGEST_TEMPORARY_PATH
+    parent = tempfile.gettempdir()
+    if len(os.fsencode(f"{parent}/agora-12345678")) > LONGEST_TEMPORARY_PATH:
+        parent = "/tmp"
+    folder = tempfile.mkdtemp(prefix="agora-", dir=parent)
+    with _sweeper(folder) as sweeper:
+        try:
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                _node_ip_address="127.0.0.1",
+                num_cpus=workers,
+                num_gpus=0,
+                resources={"TPU": 0},
+                object_store_memory=100 << 20,
+                _temp_dir=folder,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+            )
+            print(*_agents(), file=sweeper.stdin, flush=True)
+            yield ray
+        finally:
+            ray.shutdown()
+            print(file=sweeper.stdin)
+
+
+def _sweeper(folder: str) -> subprocess.Popen[str]:
+    """Removes Ray's folder once its input closes, which it does even if this process is killed.
+
+    It also ends the processes named on the last line that it was sent: Ray's agents outlive a
+    killed driver, where its other processes do not.
+    """
+    script = 'while read line; do ids=$line; done; [ -z "$ids" ] || kill -9 $ids; rm -rf "$1"'
+    return subprocess.Popen(
+        ["/bin/sh", "-c", script, "sh", folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        start_new_session=True,
     )
-    folder = tempfile.mkdtemp(prefix="agora-", dir=None if short else "/tmp")
-    try:
-        ray.init(
-            address="local",
-            include_dashboard=False,
-            _node_ip_address="127.0.0.1",
-            num_cpus=workers,
-            num_gpus=0,
-            resources={"TPU": 0},
-            object_store_memory=100 << 20,
-            _temp_dir=folder,
-            logging_level=logging.ERROR,
-            log_to_driver=False,
-        )
-        yield ray
-    finally:
-        ray.shutdown()
-        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _agents() -> Iterator[int]:
+    import psutil  # Ray ships it
+
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            command = " ".join(process.cmdline()[:3])
+            if _AGENT.search(command) and psutil.Process(process.ppid()).name() == "raylet":
+                yield process.pid

@@ -15,21 +15,22 @@ from agora.store.drafts import put_file, sweep
 from agora.store.folders import Folder, Location
 from agora.store.manifests import MANIFEST, seal
 from agora.store.progress import SILENT, Progress, readable_size
-from agora.store.schema import check_target
+from agora.store.schema import ENGINE, check_target
 from agora.store.writer import EPISODES, begin_capture
 
 MOST_WORKERS = 1024
 _EPISODE_BYTES, _TICK_BYTES = 25_000, 120
 _INDEXED_RATIO, _RGB_RATIO = 22, 5
 """Roughly how much frames shrink, for the estimate."""
+_FRAME_COST, _EPISODE_COST, _RAY_COST = 30, 400, 400_000
+"""Rough times, counted in stored ticks."""
 
 
 def capture(
     path: Location, config: CaptureConfig, workers: int | None = None, progress: Progress = SILENT
 ) -> Data:
-    """Record whichever of the episodes the folder lacks. By default it uses every allowed core."""
-    workers = allowed_cores() if workers is None else workers
-    if not 1 <= workers <= MOST_WORKERS:
+    """Record whichever of the episodes the folder lacks."""
+    if workers is not None and not 1 <= workers <= MOST_WORKERS:
         raise AgoraError(f"workers must be from 1 to {MOST_WORKERS}, not {workers}")
     root = Folder.at(path)
     resumed = check_target(root, "capture", config.settings())
@@ -43,12 +44,24 @@ def capture(
     sweep(root)
     try:
         if numbers:
+            workers = workers or _default_workers(config, len(numbers))
             _record(root, config, numbers, min(workers, len(numbers)), progress)
         data = open_data(root)
         put_file(root, FINISHED, seal({EPISODES: data.ids}))
     finally:
         sweep(root)
     return data
+
+
+def _default_workers(config: CaptureConfig, episodes: int) -> int:
+    """Every allowed core, unless the engine would be done about as soon as Ray had started."""
+    engine_only = config.policy is None and {
+        config.world.description,
+        config.renderer.description,
+    } == {ENGINE}
+    tick_cost = 1 + config.frames * config.views * _FRAME_COST
+    small = episodes * (_EPISODE_COST + config.ticks * tick_cost) < _RAY_COST
+    return 1 if engine_only and small else allowed_cores()
 
 
 def _missing(root: Folder, config: CaptureConfig) -> list[int]:

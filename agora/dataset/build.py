@@ -15,7 +15,7 @@ from agora.store.drafts import sole_writer, sweep
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress, readable_size
-from agora.store.schema import VERSIONS, check_target, claim, game_schema
+from agora.store.schema import VERSIONS, claim, game_schema
 
 
 class _Stopped(Exception):
@@ -36,8 +36,7 @@ def build_dataset(
     root, captures = Folder.at(path), list(_open_captures(sources))
     settings = config.settings() | {"frame_size": frame_size(captures, config)}
     settings |= {"tokens": VERSIONS["tokens"], "art": VERSIONS["art"] if config.draw else None}
-    if not check_target(root, "dataset", settings):
-        claim(root, "dataset", settings, _schema(captures, config))
+    claim(root, "dataset", settings, _schema(captures, config))
     with sole_writer(root):
         sweep(root)
         try:

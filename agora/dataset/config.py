@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from agora.errors import AgoraError
 from agora.store.manifests import Json
-from agora.store.pictures import LONGEST_SIDE
 from agora.store.schema import members_named
 from agora.world.random import derive
 from agora.world.state import Event, Mode
 from agora.world.terrain import Theme
+
+LONGEST_SIDE = 2048
+LONGEST_STRIDE = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +32,8 @@ class DatasetConfig:
         if self.size and not all(1 <= side <= LONGEST_SIDE for side in self.size):
             width, height = self.size
             raise AgoraError(f"size needs sides from 1 to {LONGEST_SIDE}, not {width}x{height}")
-        if self.stride < 1:
-            raise AgoraError(f"stride must be at least 1, not {self.stride}")
+        if not 1 <= self.stride <= LONGEST_STRIDE:
+            raise AgoraError(f"stride must be from 1 to {LONGEST_STRIDE:,}, not {self.stride}")
         if not (self.val >= 0 and self.test >= 0 and self.val + self.test <= 1):
             raise AgoraError(
                 "val and test are fractions that add up to at most 1, "

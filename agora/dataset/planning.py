@@ -16,7 +16,7 @@ SHARD_BYTES = 256_000_000
 SHARD_EPISODES = 128
 """At most, so that Parquet footers stay small and short episodes still build in parallel."""
 
-_TICK_BYTES, _SCENE_BYTES = 350, 200
+_EPISODE_BYTES, _TICK_BYTES, _SCENE_BYTES = 15_000, 330, 200
 _INDEXED_RATIO, _RGB_RATIO = 22, 2
 
 
@@ -117,7 +117,8 @@ def _picture_kind(episode: Episode, config: DatasetConfig) -> list[object] | Non
 
 
 def _expected_bytes(episode: Episode, config: DatasetConfig) -> int:
-    frames, size = episode.views * (episode.ticks // config.stride + 1), episode.ticks * _TICK_BYTES
+    frames = episode.views * (episode.ticks // config.stride + 1)
+    size = _EPISODE_BYTES + episode.ticks * _TICK_BYTES
     if not (config.draw or episode.has_frames):
         return size
     if config.size and config.size != ((WIDTH, HEIGHT) if config.draw else episode.size):

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from agora.errors import AgoraError
-from agora.store.tables import Tables, TablesDigest, to_arrow
+from agora.store.tables import Tables, TablesDigest, text_to_arrow, to_arrow
 from agora.world.records import Record, Records, blank, zeros
 from agora.world.state import (
     ACTION,
@@ -86,7 +86,7 @@ def to_tables(block: Trajectory, tick: int, digest: TablesDigest) -> Tables:
         for column, array in values.items():
             digest.add(f"{name}.{column}", array)
         tables[name] = pa.table({column: to_arrow(array) for column, array in values.items()})
-    names = pa.array(_EVENT_NAMES).take(tables["events"]["event"])
+    names = text_to_arrow([_EVENT_NAMES[event] for event in events["event"].tolist()])
     tables["events"] = tables["events"].set_column(2, "event", names)
 
     start = np.frombuffer(block.start.data, STATE)
@@ -187,7 +187,7 @@ def _field_table(fields: Columns, tick: int) -> pa.Table:
     return pa.table(
         {
             "tick": to_arrow(np.full(len(fields), tick, np.int32)),
-            "field": pa.array(list(fields), pa.string()),
+            "field": text_to_arrow(list(fields)),
             "values": pa.ListArray.from_arrays(to_arrow(offsets), to_arrow(values)),
         }
     )

@@ -178,6 +178,7 @@ def _scratch(root: Folder) -> Iterator[Folder]:
 
 @contextlib.contextmanager
 def _locked(path: str) -> Iterator[None]:
+    """Hold a folder until the block or the process ends. BlockingIOError if another holds it."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         try:

@@ -71,7 +71,9 @@ class Folder:
         with self.reading(name):
             if not self.local:
                 system, path = self._remote(name)
-                return system.cat_file(path, start=start, end=start + length)
+                data = system.cat_file(path, start=start, end=start + length)
+                # A web server that knows nothing of ranges sends the whole file.
+                return data[start : start + length] if len(data) > length else data
             with open(self.path(name), "rb") as file:
                 file.seek(start)
                 return file.read(length)

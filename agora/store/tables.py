@@ -1,6 +1,8 @@
 """Parquet files in which every block of ticks is one row group."""
 
 import functools
+import io
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -10,6 +12,7 @@ import pyarrow.parquet as pq
 import xxhash
 
 from agora.store.drafts import Draft, Sink
+from agora.store.folders import Folder
 from agora.store.manifests import Part, digest_of
 
 Tables: TypeAlias = dict[str, pa.Table]
@@ -27,7 +30,7 @@ class TablesWriter:
         self._writers: dict[str, tuple[pq.ParquetWriter, pa.NativeFile, Sink]] = {}
 
     def add(self, episode: str, tables: Tables) -> None:
-        name_array = pa.array([episode])
+        name_array = text_to_arrow([episode])
         for name, table in tables.items():
             ids = pa.DictionaryArray.from_arrays(to_arrow(np.zeros(len(table), "i4")), name_array)
             table = table.add_column(0, "episode", ids)
@@ -64,10 +67,10 @@ class TablesDigest:
     """A hash of columns' values, whatever their encoding and however they are cut into blocks."""
 
     def __init__(self) -> None:
-        self._hashes: dict[str, xxhash.xxh3_128] = {}
+        self._hashes: dict[str, xxhash.xxh3_128] = defaultdict(xxhash.xxh3_128)
 
     def add(self, name: str, values: np.ndarray) -> None:
-        self._hashes.setdefault(name, xxhash.xxh3_128()).update(np.ascontiguousarray(values).data)
+        self._hashes[name].update(np.ascontiguousarray(values).data)
 
     def result(self) -> str:
         return digest_of({name: value.hexdigest() for name, value in self._hashes.items()})
@@ -77,6 +80,13 @@ def to_arrow(values: np.ndarray) -> pa.Array:
     """Numbers as an Arrow array. `pa.array` would import pandas, where that is installed."""
     buffer = pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [None, buffer])
+
+
+def text_to_arrow(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
 
 
 def column_names(part: Part, name: str) -> list[str]:
@@ -89,15 +99,41 @@ def read_blocks(
     """Some row groups of a table, touching no others."""
     file_name = f"{name}.parquet"
     footer, folder = _footer(part, file_name), part.folder
-    part.size(file_name)
+    size = part.size(file_name)
     try:
-        with pa.OSFile(folder.path(file_name)) if folder.local else folder.open(file_name) as file:
+        with (
+            pa.OSFile(folder.path(file_name))
+            if folder.local
+            else _Ranges(folder, file_name, size) as file
+        ):
             reader = pq.ParquetFile(
-                file, metadata=footer, page_checksum_verification=True, pre_buffer=False
+                file, metadata=footer, page_checksum_verification=True, pre_buffer=not folder.local
             )
             return reader.read_row_groups(blocks, columns, use_threads=False)
     except (OSError, pa.ArrowException, IndexError) as error:
         raise part.damaged(file_name, str(error).strip()) from None
+
+
+class _Ranges(io.RawIOBase):
+    """A remote file that fetches only what is asked for, where fsspec's would read ahead."""
+
+    def __init__(self, folder: Folder, name: str, size: int) -> None:
+        self._folder, self._name, self._size, self._position = folder, name, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = 0) -> int:
+        self._position = offset + (0, self._position, self._size)[whence]
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        data = self._folder.read(self._name, self._position, self._size if size < 0 else size)
+        self._position += len(data)
+        return data
 
 
 def _footer(part: Part, file_name: str) -> pq.FileMetaData:

@@ -32,6 +32,11 @@ class Flaky:
 """
 
 
+def survivors(processes):
+    _, alive = psutil.wait_procs(list(processes), timeout=10)
+    return [one for one in alive if one.status() != psutil.STATUS_ZOMBIE]
+
+
 def test_two_workers_write_the_same_bytes_as_one_and_stay_on_loopback(capture_path, tmp_path):
     temporary = tmp_path / ("long" * 12)
     temporary.mkdir()
@@ -52,8 +57,7 @@ def test_two_workers_write_the_same_bytes_as_one_and_stay_on_loopback(capture_pa
     assert json.loads(output)["digest"] == agora.open(capture_path).digest
     assert contents(tmp_path / "farm") == contents(capture_path)
     assert hosts and hosts <= {"127.0.0.1", "::ffff:127.0.0.1", "::1"}
-    _, alive = psutil.wait_procs(list(children), timeout=10)
-    assert [one for one in alive if one.status() != psutil.STATUS_ZOMBIE] == []
+    assert survivors(children) == []
 
 
 def test_a_worker_that_dies_costs_nothing(tmp_path):
@@ -67,6 +71,19 @@ def test_a_worker_that_dies_costs_nothing(tmp_path):
     assert contents(tmp_path / "2") == contents(tmp_path / "1")
 
 
+def test_a_killed_driver_leaves_no_process_or_temporary_folder(tmp_path):
+    process = start("capture", tmp_path, "--episodes", 5000, "--no-frames", "--workers", 2)
+    while not any(tmp_path.glob("episodes/*")):
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.1)
+    children = psutil.Process(process.pid).children(recursive=True)
+    (folder,) = [one.cmdline()[-1] for one in children if one.name() == "sh"]
+    assert os.path.isdir(folder)
+    process.kill()
+    process.communicate()
+    assert survivors(children) == [] and not os.path.exists(folder)
+
+
 def test_an_error_in_a_worker_is_one_message(tmp_path):
     (tmp_path / "flaky.py").write_text(POLICY)
     arguments = ("--no-frames", "--policy", "flaky:Flaky", "--workers", 2)
@@ -75,6 +92,7 @@ def test_an_error_in_a_worker_is_one_message(tmp_path):
     assert process.returncode == 1 and "out of ideas" in errors and "Traceback" not in errors
 
 
-def test_one_episode_needs_no_farm(tmp_path, monkeypatch):
+def test_a_small_capture_needs_no_farm(tmp_path, monkeypatch):
     monkeypatch.delattr("agora.capture.run.run_farm")
     assert len(capture(tmp_path, CaptureConfig(episodes=1, ticks=2, frames=False), workers=8)) == 1
+    assert len(capture(tmp_path, CaptureConfig(episodes=9, ticks=2, frames=False))) == 9

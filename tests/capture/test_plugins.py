@@ -1,4 +1,6 @@
+import re
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,6 +72,14 @@ def test_a_policy_plays_its_slots_and_replays():
     assert (actions["control"][:, 1] > Control.POLICY).all()
     assert episode.source["policy"] == "own_parts:Walker"
     assert result_of("verify", "out", "--replay")["replayed"] == 1
+
+
+def test_the_policy_in_the_docs(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/capture.md").read_text()
+    (tmp_path / "wander.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
+    result_of(*SHORT, "--no-frames", "--policy", "wander:Wander")
+    controls = next(agora.open("out")[0].trajectories()).actions["control"]
+    assert (controls[:, :4] == Control.POLICY).all()
 
 
 def test_another_world_is_skipped_by_replay():

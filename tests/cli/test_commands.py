@@ -89,7 +89,7 @@ def test_verify_fails_and_names_the_episode(state_capture_path, tmp_path):
         ("build-dataset absent --out out", "does not exist"),
         ("build-dataset absent --out out --size 0x5", "sides from 1"),
         ("build-dataset absent --out out --size big", "such as 160x120"),
-        ("build-dataset absent --out out --stride 0", "at least 1"),
+        ("build-dataset absent --out out --stride 0", "stride must be from 1"),
         ("build-dataset absent --out out --val 0.7 --test 0.7", "at most 1"),
         ("build-dataset absent --out out --val nan", "fractions"),
         ("build-dataset absent --out out --event party", "unknown event"),

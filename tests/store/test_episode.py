@@ -164,8 +164,9 @@ class Ranges(http.server.SimpleHTTPRequestHandler):
         self.wfile.write(data)
 
 
-def test_a_dataset_opens_over_http_with_no_listing(dataset_path):
-    handler = functools.partial(Ranges, directory=dataset_path)
+@pytest.mark.parametrize("server_kind", [Ranges, http.server.SimpleHTTPRequestHandler])
+def test_a_dataset_opens_over_http(dataset_path, server_kind):
+    handler = functools.partial(server_kind, directory=dataset_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
