@@ -1,0 +1,70 @@
+"""`agora serve`"""
+
+import json
+import sys
+from typing import Any
+
+import click
+
+from agora.cli.options import json_option, maker_for
+from agora.cli.output import working
+
+
+@click.command("serve", context_settings={"show_default": True})
+@click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
+@click.option("--renderer", metavar="R", help="The same, to draw the views.")
+@click.option("--mode", default="coop", metavar="MODE", help="coop, boss, deathmatch or skirmish.")
+@click.option(
+    "--theme",
+    "themes",
+    multiple=True,
+    metavar="NAME",
+    help="cave, crypt, dungeon, jail, sewer or tomb; repeat for several.  [default: all in turn]",
+)
+@click.option("--seed", default=0, metavar="S", help="Decides the maps.")
+@click.option("--host", default="127.0.0.1", metavar="H", help="Any but loopback needs a token.")
+@click.option("--port", default=8000, metavar="P", help="0 takes any free one.")
+@click.option(
+    "--allow-host",
+    "allowed_hosts",
+    multiple=True,
+    metavar="NAME",
+    help="Another name by which browsers reach the server. It also turns on the token.",
+)
+@click.option(
+    "--ice-server",
+    "ice_servers",
+    multiple=True,
+    metavar="URL",
+    help="stun:HOST:PORT or turn:USER:PASSWORD@HOST:PORT.  [default: none]",
+)
+@click.option("--record", metavar="CAPTURE", help="Add people's play to this capture.")
+@json_option
+def command(sim: str | None, renderer: str | None, as_json: bool, **settings: Any) -> None:
+    """Run one world for up to four people in browsers, until Ctrl-C.
+
+    The engine plays whichever of --sim and --renderer is left out.
+
+    \b
+    Example:
+      agora serve --sim runs/sim --renderer runs/layers
+    """
+    from agora.runtime.preview.config import ServeConfig
+    from agora.runtime.preview.server import serve
+
+    stdout = sys.stdout
+    with working() as progress:
+        for name, option, spec in (("world", "--sim", sim), ("renderer", "--renderer", renderer)):
+            if spec is not None:
+                settings[name] = maker_for(option, spec)
+        config = ServeConfig(**settings)
+        parts = {"sim": config.world.description, "renderer": config.renderer.description}
+
+        def ready(link: str) -> None:
+            progress.note("Simulation: {sim}. Renderer: {renderer}. Ctrl-C stops.".format(**parts))
+            result = json.dumps({"url": link, "mode": config.mode, **parts})
+            click.echo(result if as_json else f"Play at {link}", stdout)
+
+        counts = serve(config, ready, progress)
+        if config.record is not None:
+            progress.note(f"Added {counts['episodes']:,} episodes to {config.record}.")

@@ -1,0 +1,5 @@
+"""One shared world, played from browsers.
+
+`server` listens, and `room` joins the visits to the two threads that do the work: `ticker` steps
+the `game`, and `studio` draws it. Each `visit` encodes the newest frame whenever it can take one.
+"""

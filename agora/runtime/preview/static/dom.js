@@ -1,0 +1,31 @@
+// Everything that the server or a person wrote reaches the page through textContent, as text.
+
+export const byId = (id) => document.getElementById(id);
+
+export function element(tag, properties = {}, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/** Reports come many times a second, and rewriting the same text would lay the page out again. */
+export function setText(target, text) {
+  if (target.textContent !== text) target.textContent = text;
+}
+
+export function setGauge(gauge, fraction, text) {
+  gauge.firstElementChild.style.width = `${Math.round(100 * fraction)}%`;
+  if (text !== undefined) setText(gauge.lastElementChild, text);
+}
+
+export function titled(name) {
+  return name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
+}
+
+/** A path on this server, with the token of the join link. */
+export function address(path) {
+  const url = new URL(path, location.href);
+  const token = new URLSearchParams(location.search).get("token");
+  if (token) url.searchParams.set("token", token);
+  return url;
+}
