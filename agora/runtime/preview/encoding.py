@@ -61,7 +61,9 @@ class VideoEncoder:
         if self._began is None:
             self._began = time
         frame = av.VideoFrame.from_numpy_buffer(picture, format="rgb24")
-        frame = self._converter.reformat(frame, width, height, "yuv420p", threads=1)
+        frame = self._converter.reformat(
+            frame, width, height, "yuv420p", interpolation="POINT", threads=1
+        )
         frame.pts, frame.time_base = round((time - self._began) * CLOCK), Fraction(1, CLOCK)
         (packet,) = self._codec.encode(frame)
         return packet

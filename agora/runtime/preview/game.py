@@ -62,7 +62,10 @@ class Game:
         self._bots_fill_seats = self._mode in (Mode.DEATHMATCH, Mode.SKIRMISH)
         self._seats: Seats = (None,) * PLAYERS
         self._takes = np.zeros(PLAYERS, np.int64)
-        self._level = 0
+        self._level = self._aftermath = 0
+        self._state: State = None
+        self._winner: int | None = None
+        self._fresh = True
         self._begin(self._seats)
 
     def step(self, seats: Seats) -> Tick:
@@ -104,11 +107,9 @@ class Game:
         opponents = Bots(Control.FIGHTER) if self._bots_fill_seats else None
         self._cast = Cast(opponents, state, scenario.seed)
         self._world.restore(state)
-        self._state: State = state
-        self._seats, self._fresh = seats, True
+        self._state, self._seats, self._fresh = state, seats, True
+        self._winner, self._aftermath = None, 0
         self._takes += 1
-        self._winner: int | None = None
-        self._aftermath = 0
 
     def _actions(self, seats: Seats) -> Actions:
         actions, characters = self._cast.act(self._state), self._state["characters"]

@@ -58,14 +58,14 @@ def parse(text: str | bytes) -> Json:
     if message.keys() != {"type", *fields}:
         raise Misbehaviour(f"a message of type {message['type']} had the wrong fields")
     for name, (kind, limit) in fields.items():
-        value: Any = message[name]
-        if (
-            type(value) is not kind
-            or (kind is int and value not in limit)
-            or (kind is str and len(value) > limit)
-        ):
+        value = message[name]
+        if type(value) is not kind or not _fits(value, limit):
             raise Misbehaviour(f"a message of type {message['type']} had a bad {name}")
     return message
+
+
+def _fits(value: Any, limit: Any) -> bool:
+    return limit is None or (len(value) <= limit if isinstance(value, str) else value in limit)
 
 
 def tidy_name(name: str) -> str:

@@ -37,7 +37,9 @@ class Studio:
         """Ticks so far."""
         self._renderer, self._count = renderer, renderer.frames_per_call
         self._takes: tuple[int, ...] = ()
-        self._waiting: collections.deque[tuple[Tick, float]] = collections.deque(maxlen=self._count)
+        self._last = np.zeros(0, np.uint8)
+        # One tick of slack, so that a single late call loses no frame.
+        self._waiting = collections.deque[tuple[Tick, float]](maxlen=self._count + 1)
         self._views, self._open = 0, True
         self._changed = threading.Condition()
 
@@ -56,11 +58,11 @@ class Studio:
         """Until closed, pass on each tick's frames with the seconds to wait before showing them."""
         while True:
             with self._changed:
-                self._changed.wait_for(lambda: len(self._waiting) == self._count or not self._open)
+                self._changed.wait_for(lambda: len(self._waiting) >= self._count or not self._open)
                 if not self._open:
                     return
-                (ticks, times), views = zip(*self._waiting, strict=True), self._views
-                self._waiting.clear()
+                batch, views = [self._waiting.popleft() for _ in range(self._count)], self._views
+            ticks, times = zip(*batch, strict=True)
             began = time.monotonic()
             pictures_VK, scenes_VK = self.draw(ticks, views)
             spacing = max(1 / RATE, (time.monotonic() - began) / self._count)
@@ -84,8 +86,10 @@ class Studio:
         if renderer.reads == "actions":
             everyone = np.stack([as_numbers(tick.actions)[:, :3] for tick in ticks])
             inputs = np.repeat(everyone[None].astype(np.int64), views, axis=0)
-        # A copy, as the renderer may reuse its array while these frames are being encoded.
-        return np.array(renderer.draw(inputs)), scenes_VK
+        pictures = np.asarray(renderer.draw(inputs))
+        # A renderer that reuses its array would draw over frames that are still being encoded.
+        reused, self._last = np.may_share_memory(pictures, self._last), pictures
+        return pictures.copy() if reused else pictures, scenes_VK
 
     def _forget(self, takes: tuple[int, ...], first_scenes: np.ndarray) -> None:
         old, self._takes = self._takes, takes

@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from enum import IntEnum
 from typing import Any
 
-from aiohttp import WSMsgType, web
+from aiohttp import WebSocketError, WSMsgType, web
 
 from agora.runtime.preview.controls import Input
 from agora.runtime.preview.lobby import Person
@@ -84,6 +84,8 @@ class Visit:
         async for message in self._socket:
             if message.type in (WSMsgType.TEXT, WSMsgType.BINARY):
                 self._receive(message.data)
+            elif isinstance(message.data, WebSocketError):
+                raise Misbehaviour("a message was too long, or was not a WebSocket frame")
             if self._ending.done():
                 return
 

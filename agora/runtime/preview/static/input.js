@@ -151,7 +151,8 @@ export class Input {
     const goal = this.destination;
     if (!goal || goal.struck || performance.now() > goal.until) return {};
     if ("foe" in goal) return this.pursue(goal);
-    if (Math.hypot(...this.offsetOf(goal)) > ARRIVED) return { move: moveAlong(...this.offsetOf(goal)) };
+    const offset = this.offsetOf(goal);
+    if (Math.hypot(...offset) > ARRIVED) return { move: moveAlong(...offset) };
     this.destination = null;
     return {};
   }

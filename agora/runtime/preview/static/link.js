@@ -6,7 +6,7 @@ const RETRY_MS = 1000;
 const SILENCE_MS = 6000;
 const PATIENCE_MS = 120_000;
 /** Close codes after which trying again would not help. */
-const FINAL = new Set([1008, 1009, 4000, 4001, 4002]);
+const FINAL = new Set([1002, 1007, 1008, 1009, 4000, 4001, 4002]);
 
 export class Link {
   /** `on` has message(object), picture(blob), dropped() and ended(notice). */

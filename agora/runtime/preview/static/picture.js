@@ -5,6 +5,7 @@ import { byId, setText } from "./dom.js";
 const ROUTES = {
   connecting: "WebSocket, while trying WebRTC…",
   webrtc: "WebRTC, H.264",
+  lost: "Not connected",
   fallback: "WebRTC found no route, so this is the WebSocket fallback",
 };
 
@@ -14,13 +15,13 @@ export class Picture {
     this.video = byId("video");
     this.still = byId("still");
     this.context = this.still.getContext("bitmaprenderer");
-    this.context.transferFromImageBitmap(null);
     this.decoding = Promise.resolve();
     this.frames = this.showingMs = this.presented = 0;
     this.since = performance.now();
     byId("play").style.setProperty("--shape", game.size[0] / game.size[1]);
     byId("left-caption").textContent = game.learned.renderer ? "Learned" : "Engine";
     this.fit(...game.size);
+    this.setRoute("lost");
     this.video.onresize = () => this.fitVideo();
     this.countVideoFrames();
   }
@@ -30,6 +31,11 @@ export class Picture {
     this.still.hidden = route === "webrtc";
     byId("route").className = route;
     setText(byId("route"), ROUTES[route]);
+    byId("tags").hidden = route === "lost";
+    if (route === "lost") {
+      this.context.transferFromImageBitmap(null);
+      for (const id of ["rate", "latency"]) setText(byId(id), "");
+    }
     this.fitVideo();
   }
 

@@ -81,6 +81,7 @@ export class Play {
   drop() {
     this.rtc?.close();
     this.input.release();
+    this.picture.setRoute("lost");
     this.hud.banner("Connection lost", "Reconnecting…");
   }
 

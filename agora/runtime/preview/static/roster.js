@@ -7,11 +7,11 @@ import { TEAM_COLOURS } from "./lore.js";
 const NEWS_MS = 5000;
 const MOST_NEWS = 4;
 /** Pixels from a hero's feet to just above its health bar. */
-const STATURE = 68;
+const STATURE = 78;
 
 export function nameOf(game, status, slot) {
   const kind = titled(game.kinds[status.characters[slot].kind].name);
-  if (slot >= status.people.length) return kind === "Boss" ? "The boss" : kind;
+  if (slot >= status.people.length) return kind === "Boss" ? "Boss" : kind;
   return status.people[slot]?.name ?? `${kind} (bot)`;
 }
 
