@@ -17,6 +17,7 @@ from aiortc import (
 
 from agora.runtime.preview.gate import as_address, is_loopback, is_wildcard
 from agora.runtime.preview.messages import Misbehaviour
+from agora.runtime.preview.playout import ask_for_no_delay
 from agora.store.manifests import Json
 
 MOST_CANDIDATES = 16
@@ -90,6 +91,7 @@ class Peer:
         self._connection = RTCPeerConnection(RTCConfiguration(iceServers=servers))
         self._channel: RTCDataChannel | None = None
         video = self._connection.addTransceiver(_Track(next_packet), direction="sendonly")
+        self._sender = video.sender
         codecs = RTCRtpSender.getCapabilities("video").codecs
         video.setCodecPreferences([c for c in codecs if c.mimeType in ("video/H264", "video/rtx")])
 
@@ -109,7 +111,7 @@ class Peer:
         except Exception as error:
             # aiortc's parser raises whatever a malformed line happens to cause.
             raise Misbehaviour("an offer was malformed, or lacked H.264") from error
-        return self._connection.localDescription.sdp
+        return ask_for_no_delay(self._sender, offer, self._connection.localDescription.sdp)
 
     async def close(self) -> None:
         await self._connection.close()

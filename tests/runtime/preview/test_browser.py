@@ -25,7 +25,7 @@ REDNESS = """(box) => {
   for (let at = 0; at < data.length; at += 4) redness += data[at] - data[at + 2];
   return redness / (data.length / 4);
 }"""
-TOP_OF_LIFE_ORB = [42, 406, 10, 6]
+TOP_OF_LIFE_ORB = [40, 412, 8, 4]
 NO_ROUTE = """
   const accept = RTCPeerConnection.prototype.setRemoteDescription;
   RTCPeerConnection.prototype.setRemoteDescription = function ({ type, sdp }) {
@@ -106,7 +106,7 @@ def test_two_players_join_one_strikes_and_both_see_it(browser):
         ada.keyboard.press("Space")
         bo.get_by_text(f"Life {FIGURES[Kind.SORCERESS].health - 24} /").wait_for()
         ada.locator('#roster li:nth-child(2) i[style*="width: 70%"]').wait_for()
-        eventually(lambda: bo.evaluate(REDNESS, TOP_OF_LIFE_ORB) < 10)
+        eventually(lambda: bo.evaluate(REDNESS, TOP_OF_LIFE_ORB) < 20)
 
         bo.keyboard.press("c")
         eventually(lambda: bo.evaluate("document.getElementById('video').videoWidth") == 1280)

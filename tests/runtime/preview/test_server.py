@@ -6,6 +6,8 @@ import threading
 
 import numpy as np
 import pytest
+from aiortc import RTCConfiguration, RTCPeerConnection
+from aiortc.rtp import HeaderExtensions, unpack_header_extensions
 from PIL import Image
 
 import agora
@@ -15,6 +17,7 @@ from agora.errors import AgoraError
 from agora.runtime.preview.config import ServeConfig
 from agora.runtime.preview.feed import IN_FLIGHT
 from agora.runtime.preview.game import Game
+from agora.runtime.preview.playout import ask_for_no_delay
 from agora.runtime.preview.room import MOST_WATCHERS
 from agora.runtime.preview.studio import Studio
 from agora.runtime.preview.visit import Close
@@ -152,6 +155,18 @@ def test_both_frames_of_a_call_arrive_and_compare_adds_the_engines_picture():
         run(scenario)
 
 
+def test_a_browser_that_offers_it_is_asked_for_no_playout_delay():
+    async def scenario(session):
+        sender = RTCPeerConnection(RTCConfiguration(iceServers=[])).addTransceiver("video").sender
+        line, answer = "a=extmap:5 x/rtp-hdrext/playout-delay\r\n", "a=extmap:1 mid\r\n"
+        assert ask_for_no_delay(sender, answer, answer) == answer
+        assert ask_for_no_delay(sender, line, answer) == line + answer
+        packed = sender._RTCRtpSender__rtp_header_extensions_map.set(HeaderExtensions())
+        assert unpack_header_extensions(*packed) == [(5, bytes(3))]
+
+    run(scenario)
+
+
 def test_a_part_that_fails_stops_the_server_with_its_message():
     class Fragile(Witness):
         def step(self, actions):
@@ -203,7 +218,7 @@ def test_recorded_play_survives_ctrl_c_and_replays_and_builds(tmp_path):
     assert data[1].frames(1).any()
     actions = data[1].actions.to_pandas()
     assert set(actions[actions.slot == 0].control) == {Control.PERSON}
-    assert 2 in set(actions[actions.slot == 0].move) and LEAVE in set(actions["join"])
+    assert 2 in set(actions[actions.slot == 0].move) and LEAVE in set(actions.joining)
 
     process = None
     with served(record=path, mode="deathmatch") as url:
