@@ -157,3 +157,22 @@ def test_keys_and_mouse_follow_the_screen_and_blur_releases_them(browser):
         page.keyboard.press("Escape")
         page.locator("#begin").wait_for()
         eventually(lambda: counters(url)["seats_taken"] == 0)
+
+
+def test_the_page_reconnects_by_itself_and_a_click_on_a_foe_attacks(browser):
+    with duel() as (url, world), tab(browser) as ada, tab(browser) as bo:
+        ada.add_init_script(
+            "window.WebSocket = class extends WebSocket {"
+            " constructor(url) { super(url); window.line = this; } }"
+        )
+        enter(ada, url, "Ada", hero=3)
+        enter(bo, url, "Bo")
+        ada.evaluate("line.close()")
+        ada.get_by_text("Connection lost").wait_for()
+        ada.locator("#route.webrtc").wait_for()
+        assert ada.inner_text("#identity") == "Ada the Paladin"
+        assert counters(url)["seats_taken"] == 2
+
+        box = ada.locator("#view").bounding_box()
+        ada.mouse.click(box["x"] + 0.57 * box["width"], box["y"] + 0.44 * box["height"])
+        eventually(lambda: world.save()["characters"]["health"][1] < FIGURES[Kind.AMAZON].health)

@@ -145,3 +145,10 @@ def test_a_renderer_that_reads_actions_gets_them_and_a_first_picture(ada):
     ((_, first),), (inputs,) = renderer.resets, renderer.inputs
     assert first.shape == (1, 48, 64, 3) and first.any()
     assert inputs.shape == (1, 2, 20, 3) and inputs[0, 1, 0].tolist() == [4, 7, 0]
+
+
+def test_a_skirmish_ends_with_the_last_team(ada):
+    game = Game(world := Stage(), ServeConfig(mode="skirmish"))
+    assert (game.step(seats(ada)).state["characters"]["kind"] > 0).sum() == 10
+    world.change("characters", "health", 0, slice(1, None, 2))
+    assert game.step(seats(ada)).winner == 0
