@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from agora.world.protocols import Policy as Policy
     from agora.world.protocols import Renderer as Renderer
     from agora.world.protocols import World as World
+    from agora.world.worlds import LedgerWorld as LedgerWorld
 
 # Each is imported when first used, so that `import agora` and `agora --help` are instant.
 _EXPORTS = {
     "AgoraError": "agora.errors:AgoraError",
     "Clips": "agora.dataset.clips:Clips",
+    "LedgerWorld": "agora.world.worlds:LedgerWorld",
     "Policy": "agora.world.protocols:Policy",
     "Renderer": "agora.world.protocols:Renderer",
     "World": "agora.world.protocols:World",

@@ -1,5 +1,20 @@
 """The one error that users are meant to see."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class AgoraError(Exception):
-    """Bad input or damaged data. The message names the cause; commands print it with no traceback."""
+    """Bad input or damaged data. Its message names the cause; commands print it, not a trace."""
+
+
+@contextmanager
+def needing_extra(extra: str) -> Iterator[None]:
+    """Round imports that the base install lacks."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise AgoraError(
+            f"this needs {error.name}, from the {extra} extra: "
+            f"in agora's checkout, run pip install '.[{extra}]'"
+        ) from None

@@ -46,6 +46,11 @@ class CaptureConfig:
     def total(self) -> int:
         return -(-self.episodes // self.forks) * self.forks
 
+    @property
+    def engine_only(self) -> bool:
+        parts = {self.world.description, self.renderer.description}
+        return self.policy is None and parts == {ENGINE}
+
     def scenario(self, number: int) -> Scenario:
         themes, modes = members_named(Theme, self.themes), members_named(Mode, self.modes)
         return mixed(number // self.forks, self.seed, themes, modes, self.teams)

@@ -1,6 +1,7 @@
 """Running many small jobs on Ray, on this machine and on loopback only."""
 
 import contextlib
+import functools
 import itertools
 import logging
 import os
@@ -8,10 +9,14 @@ import re
 import secrets
 import subprocess
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from agora.errors import AgoraError
+
+Job = Callable[[int], None]
 
 TASKS_PER_WORKER = 2
 LONGEST_TEMPORARY_PATH = 39
@@ -31,24 +36,54 @@ def allowed_cores() -> int:
 
 
 def run_farm(
-    prepare: Callable[[], Callable[[int], None]],
+    prepare: Callable[[], Job],
     numbers: Iterable[int],
     workers: int,
     done: Callable[[], None],
+    own_job: Job | None = None,
 ) -> None:
     """Each worker calls `prepare` once, and what it returns for some of the numbers.
 
+    With `own_job` this process is one of the workers, and so has no wait for Ray to start.
     A job may run twice if its worker dies, so it must be safe to repeat.
     """
+    waiting, lock, stop = iter(numbers), threading.Lock(), threading.Event()
+
+    def take(count: int) -> list[int]:
+        with lock:
+            return list(itertools.islice(waiting, count))
+
+    workers -= own_job is not None
+    dispatch = functools.partial(_dispatch, prepare, take(workers), take, workers, done, stop)
+    if own_job is None:
+        dispatch()
+        return
+    with ThreadPoolExecutor(1, "agora-farm") as pool:
+        farm = pool.submit(dispatch)
+        try:
+            while not (farm.done() and farm.exception()) and (mine := take(1)):
+                own_job(mine[0])
+                done()
+            farm.result()
+        finally:
+            stop.set()
+
+
+def _dispatch(
+    prepare: Callable[[], Job],
+    first: list[int],
+    take: Callable[[int], list[int]],
+    workers: int,
+    done: Callable[[], None],
+    stop: threading.Event,
+) -> None:
     with _local_ray(workers) as ray:
-        task, key, waiting = ray.remote(_run_job), secrets.token_hex(8), iter(numbers)
-        running: list[Any] = []
-        while True:
-            more = itertools.islice(waiting, TASKS_PER_WORKER * workers - len(running))
-            running += [task.remote(key, prepare, number) for number in more]
-            if not running:
-                return
-            finished, running = ray.wait(running)
+        submit = functools.partial(ray.remote(_run_job).remote, secrets.token_hex(8), prepare)
+        running = [submit(number) for number in first]
+        while running and not stop.is_set():
+            finished, running = ray.wait(running, timeout=0.2)
+            if not finished:
+                continue
             try:
                 problem = ray.get(finished[0])
             except (ray.exceptions.WorkerCrashedError, ray.exceptions.OutOfMemoryError):
@@ -59,9 +94,10 @@ def run_farm(
             if problem:
                 raise AgoraError(problem)
             done()
+            running += map(submit, take(TASKS_PER_WORKER * workers - len(running)))
 
 
-def _run_job(key: str, prepare: Callable[[], Callable[[int], None]], number: int) -> str | None:
+def _run_job(key: str, prepare: Callable[[], Job], number: int) -> str | None:
     """An error that users should see comes back as text, because Ray would add a traceback."""
     try:
         if key not in _workers:

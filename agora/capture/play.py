@@ -5,9 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from agora.agents.bots import INTERVAL, Bots, choose
-from agora.engine.engine import Engine, step
+from agora.engine.engine import Engine
+from agora.engine.rules import decide
 from agora.world.actions import as_actions
 from agora.world.kernel import kernel
+from agora.world.ledger import apply
 from agora.world.protocols import Policy, World
 from agora.world.records import Records, copy, stack, zeros
 from agora.world.state import ACTION, CHARACTERS, OUTCOME, Actions, End, State
@@ -96,6 +98,7 @@ def _run(
     while state.game.end == End.RUNNING and has_room(log):
         if (done + log.counts[0]) % INTERVAL == 0:
             choose(state, minds, actions)
-        step(state, actions, outcomes[0])
+        decide(state, actions, outcomes[0])
+        apply(state, outcomes[0])
         keep_tick(log, outcomes[0], state)
     return state.game.end == End.RUNNING

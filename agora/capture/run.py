@@ -15,7 +15,7 @@ from agora.store.drafts import put_file, sweep
 from agora.store.folders import Folder, Location
 from agora.store.manifests import MANIFEST, seal
 from agora.store.progress import SILENT, Progress, readable_size
-from agora.store.schema import ENGINE, check_target
+from agora.store.schema import check_target
 from agora.store.writer import EPISODES, begin_capture
 
 MOST_WORKERS = 1024
@@ -55,13 +55,9 @@ def capture(
 
 def _default_workers(config: CaptureConfig, episodes: int) -> int:
     """Every allowed core, unless the engine would be done about as soon as Ray had started."""
-    engine_only = config.policy is None and {
-        config.world.description,
-        config.renderer.description,
-    } == {ENGINE}
     tick_cost = 1 + config.frames * config.views * _FRAME_COST
     small = episodes * (_EPISODE_COST + config.ticks * tick_cost) < _RAY_COST
-    return 1 if engine_only and small else allowed_cores()
+    return 1 if config.engine_only and small else allowed_cores()
 
 
 def _missing(root: Folder, config: CaptureConfig) -> list[int]:
@@ -86,7 +82,10 @@ def _record(
     begin_capture(root, config.settings(), source.renderer)
     progress.begin("Capturing", len(numbers), "episodes")
     if workers > 1:
-        run_farm(functools.partial(_recorder, root, config), numbers, workers, progress.advance)
+        # A user's parts stay out of this process, where a crash would end the whole capture.
+        own_job = functools.partial(source.record, root) if config.engine_only else None
+        prepare = functools.partial(_recorder, root, config)
+        run_farm(prepare, numbers, workers, progress.advance, own_job)
         return
     for number in numbers:
         source.record(root, number)

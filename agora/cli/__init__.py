@@ -8,11 +8,16 @@ import click
 from agora.errors import AgoraError
 
 COMMANDS = {
+    "demo": "Capture, train, score and play, in one go.",
     "capture": "Record episodes of play.",
     "build-dataset": "Turn captures into shards for training.",
     "info": "Show what a capture or a dataset holds.",
     "verify": "Check a capture or a dataset for damage.",
+    "video": "Save an episode as an MP4 or a GIF.",
     "map": "Draw the layout of a generated map.",
+    "train": "Train the simulation model or a renderer.",
+    "eval": "Score models against held-out episodes.",
+    "serve": "Play the engine or the learned game in a browser.",
 }
 """In the order shown. `agora --help` imports none of them."""
 

@@ -20,7 +20,7 @@ from agora.store.progress import readable_size
 @click.option("--stop", type=int, metavar="TICK", help="End before this tick.")
 @click.option("--size", type=Pair("x", "320x240"), metavar="WxH", help="Of each view.")
 @click.option("--quality", type=click.Choice(["low", "medium", "high", "lossless"]), default="high")
-@click.option("--force", "overwrite", is_flag=True, help="Replace FILE if it exists.")
+@click.option("--overwrite", is_flag=True, help="Replace FILE if it exists.")
 @json_option
 def command(path: str, out: str, episode: str, view: str, as_json: bool, **options: Any) -> None:
     """Save an episode of the capture or dataset at PATH as a video.

@@ -88,8 +88,7 @@ def _blend_light(light: np.ndarray, weights: np.ndarray, count: int, darkness: n
         darkness[index] = np.uint16(_UNLIT[index] - lit) // np.uint16(SHADE)
 
 
-@intrinsic
-def _paint_run(
+def _run_painter(
     _: Any, pixels: Any, source: Any, darkness: Any, dark: Any, canvas: Any, target: Any
 ) -> Any:
     """Paint LANES pixels. Numba does not vectorise so short a loop, so this spells out the vectors.
@@ -117,3 +116,6 @@ def _paint_run(
         builder.store(builder.sub(colour, shades), address(4), align=1)
 
     return types.void(pixels, source, darkness, dark, canvas, target), generate
+
+
+_paint_run: Any = intrinsic(_run_painter)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from agora.engine.drawing import EngineRenderer
-from agora.errors import AgoraError
+from agora.store.camera import draw_checked
 from agora.store.pictures import expand, resize
 from agora.tokenize.scene import scenes, scenes_of
 from agora.world.actions import as_numbers
@@ -47,19 +47,10 @@ class Cameras:
             inputs = np.repeat(everyone[None], len(self._slots), axis=0)
         else:
             inputs = scenes(stack(states), self._slots)
-        count, last = self._renderer.frames_per_call, len(states) - 1
-        width, height = self._renderer.size
-        expected = (len(self._slots), count, height, width, 3)
+        count = self._renderer.frames_per_call
         for first in range(0, len(states), count):
-            # Only an episode's first and last calls can be short. They repeat their last tick.
-            ticks = np.minimum(np.arange(first, first + count), last)
-            frames = np.asarray(self._renderer.draw(np.take(inputs, ticks, axis=1)))
-            if frames.shape != expected or frames.dtype != np.uint8:
-                raise AgoraError(
-                    f"the renderer drew {frames.dtype} of shape {frames.shape}, but its size and "
-                    f"frames_per_call promise uint8 of shape {expected}"
-                )
-        self._frames = frames[:, last % count].copy()
+            frames = draw_checked(self._renderer, inputs[:, first : first + count])
+        self._frames = frames[:, -1].copy()
 
     def pictures(self, slots: Sequence[int]) -> np.ndarray:
         """uint8 (len(slots), H, W, 3), which the caller may keep."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
-from agora.errors import AgoraError
+from agora.errors import AgoraError, needing_extra
 from agora.procgen.scenarios import Scenario
 from agora.store.pictures import LONGEST_SIDE
 from agora.world.protocols import Renderer, World
@@ -54,14 +54,8 @@ def parallel_env(
             `frames_per_call`, which is the default.
         render_mode: "rgb_array" makes `render()` return the first agent's view.
     """
-    try:
+    with needing_extra("envs"):
         from agora.runtime.parallel import Environment, Settings
-    except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in ("gymnasium", "pettingzoo"):
-            raise
-        raise AgoraError(
-            "agora.parallel_env needs PettingZoo and Gymnasium: pip install 'agora[envs]'"
-        ) from None
 
     game = Mode[_one_of("mode", mode, _names(Mode)).upper()]
     if teams is not None and game != Mode.SKIRMISH:

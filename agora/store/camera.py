@@ -35,6 +35,20 @@ def layout_for(renderer: Renderer) -> Layout:
     return picture_layout(renderer.size, getattr(renderer, "palette", None) if indexed else None)
 
 
+def draw_checked(renderer: Renderer, inputs_VN: np.ndarray) -> np.ndarray:
+    """One call of a renderer. With too few frames' inputs, the last is repeated to fill it."""
+    (views, count), per_call = inputs_VN.shape[:2], renderer.frames_per_call
+    filled = np.take(inputs_VN, np.minimum(np.arange(per_call), count - 1), axis=1)
+    frames = np.asarray(renderer.draw(filled))
+    expected = (views, per_call, renderer.size[1], renderer.size[0], 3)
+    if frames.shape != expected or frames.dtype != np.uint8:
+        raise AgoraError(
+            f"the renderer drew {frames.dtype} of shape {frames.shape}, but its size and "
+            f"frames_per_call promise uint8 of shape {expected}"
+        )
+    return frames[:, :count]
+
+
 class Camera:
     """Draws one episode's views into a stream."""
 
@@ -78,17 +92,7 @@ class Camera:
                 self._draw()
 
     def _draw(self) -> None:
-        """One call of the renderer. A short last one is filled with its last input."""
-        count, per_call = len(self._waiting), self._renderer.frames_per_call
-        inputs = np.stack(self._waiting + self._waiting[-1:] * (per_call - count), axis=1)
-        frames = np.asarray(self._renderer.draw(inputs))
-        expected = (len(self._slots), per_call, *self._stream.layout.shape)
-        if frames.shape != expected or frames.dtype != np.uint8:
-            raise AgoraError(
-                f"the renderer drew {frames.dtype} of shape {frames.shape}; "
-                f"its size and frames_per_call promise uint8 of shape {expected}"
-            )
-        self._append(frames[:, :count])
+        self._append(draw_checked(self._renderer, np.stack(self._waiting, axis=1)))
         self._waiting = []
 
     def _append(self, frames_VN: np.ndarray) -> None:

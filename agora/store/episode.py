@@ -189,9 +189,9 @@ class Episode:
         """The map, with `ground`, `structure`, `solid` and `light` as arrays indexed [y, x]."""
         return map_from_table(self.read("map", [0], ["field", "values"]))
 
-    def trajectories(self) -> Iterator[Trajectory]:
-        """The whole episode as the consecutive blocks in which it was written."""
-        return (block for _, block in self._blocks_showing(0, self.ticks))
+    def trajectories(self, start: int = 0) -> Iterator[Trajectory]:
+        """The consecutive blocks in which the episode was written, from the one with a tick on."""
+        return (block for _, block in self._blocks_showing(start, self.ticks))
 
     def stored_blocks(self) -> Iterator[tuple[Tables, Trajectory]]:
         """Each block with all of its tables, less their `episode` column."""

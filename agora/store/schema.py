@@ -122,7 +122,13 @@ def check_target(root: Folder, kind: str, settings: Json) -> bool:
     header = read_header(root)
     if header["kind"] != kind:
         raise AgoraError(f"{root} holds a {header['kind']}, not a {kind}: name another folder")
-    old, new = header["settings"], json.loads(json.dumps(settings))
+    check_settings(root, header["settings"], settings)
+    return True
+
+
+def check_settings(root: Folder, old: Json, new: Json) -> None:
+    """Refuse to go on with a folder that other settings began."""
+    new = json.loads(json.dumps(new))
     differences = [
         f"{name} is {json.dumps(old.get(name))} there and {json.dumps(new.get(name))} now"
         for name in {**old, **new}
@@ -133,7 +139,6 @@ def check_target(root: Folder, kind: str, settings: Json) -> bool:
             f"{root} was made with other settings: {'; '.join(differences)}. "
             "Use the same settings, or another folder"
         )
-    return True
 
 
 def claim(root: Folder, kind: str, settings: Json, schema: Json, rate: float = RATE) -> None:

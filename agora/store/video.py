@@ -214,5 +214,5 @@ def _blaming(target: Folder) -> Iterator[None]:
 
 def _taken(target: Folder) -> AgoraError:
     return AgoraError(
-        f"{target} already exists: choose another name, or pass --force to replace it"
+        f"{target} already exists: choose another name, or pass --overwrite to replace it"
     )

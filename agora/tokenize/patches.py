@@ -4,7 +4,7 @@ This is a list of meanings, with no pixels. The engine's art paints each entry, 
 renderer learns each from captured frames.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from itertools import product
 from typing import NamedTuple
@@ -94,7 +94,7 @@ _FLICKERING_STRUCTURES = (Structure.TORCH_WALL, Structure.BRAZIER)
 
 
 def _terrain() -> Iterator[Patch]:
-    layers: list[tuple[Family, list[int], tuple[int, ...], Box]] = [
+    layers: list[tuple[Family, Sequence[int], Sequence[int], Box]] = [
         (Family.GROUND, list(Ground)[1:], _FLICKERING_GROUND, GROUND_BOX),
         (Family.STRUCTURE, list(Structure)[1:], _FLICKERING_STRUCTURES, STRUCTURE_BOX),
     ]

@@ -38,9 +38,9 @@ def test_styles_play_differently():
         state = begin(Scenario(Theme.DUNGEON, Mode.SKIRMISH, 5, teams=(10, 10)))
         trajectory = next(play(Engine(), Bots(style), state, 300, 0))
         bodies = trajectory.entities[:, :20]
-        cells = np.mean([len(set(zip(b.x // 40, b.y // 40, strict=True))) for b in bodies.T])
+        travelled = np.mean(np.hypot(*(axis[-1] - axis[0] for axis in (bodies.x, bodies.y))))
         by_walls = (wall_grids(state.map, bodies)[..., 5, 5] < 17).mean()
-        return np.sum(trajectory.events["event"] <= Event.PROJECTILE_HIT), cells, by_walls
+        return np.sum(trajectory.events["event"] <= Event.PROJECTILE_HIT), travelled, by_walls
 
     styles = [Control.FIGHTER, Control.EXPLORER, Control.WALL_HUGGER, Control.RANDOM]
     assert np.argmax([measure(style) for style in styles], axis=0).tolist() == [0, 1, 2]

@@ -255,4 +255,4 @@ del sys.modules["pettingzoo"]
 print(parallel_env().reset()[0]["player_3"].shape)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "agora[envs]" in result.stdout and "(480, 640, 3)" in result.stdout, result.stderr
+    assert ".[envs]" in result.stdout and "(480, 640, 3)" in result.stdout, result.stderr

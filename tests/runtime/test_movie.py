@@ -18,7 +18,7 @@ def run(path, out, options):
 
 
 def filmed(path, out, options):
-    result = run(path, out, f"--json --force --quality lossless {options}")
+    result = run(path, out, f"--json --overwrite --quality lossless {options}")
     assert result.exit_code == 0, result.output
     with av.open(out) as container:
         frames = np.stack([frame.to_ndarray(format="rgb24") for frame in container.decode()])
@@ -70,7 +70,7 @@ def test_arrows_point_as_the_screen_shows_the_map():
         ("--start 41", "no frames from tick 41"),
         ("--start -1", "no frames from tick -1"),
         ("--size 0x9", "1 to 4096"),
-        ("", "--force"),
+        ("", "--overwrite"),
     ],
 )
 def test_bad_input_is_refused(capture_path, tmp_path, options, message):

@@ -1,0 +1,51 @@
+"""`agora eval`"""
+
+import os
+from typing import Any
+
+import click
+
+from agora.cli.options import json_option, maker_for
+from agora.cli.output import show, working
+
+
+@click.group("eval")
+def command() -> None:
+    """Score models against held-out episodes.
+
+    \b
+    Example:
+      agora eval world data/dataset --sim runs/sim --out reports/sim
+    """
+
+
+@command.command("world", context_settings={"show_default": True})
+@click.argument("dataset")
+@click.option("--sim", metavar="S", help="A run's folder, or package.module:factory.")
+@click.option("--renderer", metavar="R", help="The same, for the renderer.")
+@click.option("--out", required=True, metavar="DIR", help="For scores.json and report.html.")
+@click.option("--maps", default=30, metavar="N", help="Test episodes to use, at most.")
+@click.option("--clips", default=30, metavar="N", help="Clips of 20 frames for the renderer.")
+@click.option("--play-minutes", default=5.0, metavar="M", help="Closed-loop play on each map.")
+@click.option("--overwrite", is_flag=True, help="Replace another evaluation in DIR.")
+@json_option
+def world(
+    dataset: str, sim: str | None, renderer: str | None, out: str, as_json: bool, **settings: Any
+) -> None:
+    """Score a simulation model, a renderer or both on the test split of DATASET.
+
+    \b
+    Example:
+      agora eval world data/dataset --sim runs/sim --renderer runs/layers --out reports/first
+    """
+    from agora.runtime.evaluation.tables import as_text
+    from agora.runtime.evaluation.world import REPORT, EvaluationConfig, evaluate
+
+    with working() as progress:
+        config = EvaluationConfig(
+            sim=None if sim is None else maker_for("--sim", sim),
+            renderer=None if renderer is None else maker_for("--renderer", renderer),
+            **settings,
+        )
+        scores = evaluate(dataset, out, config, progress)
+    show(scores, as_json, f"{as_text(scores)}\nThe report is {os.path.join(out, REPORT)}")

@@ -1,0 +1,1 @@
+"""Networks and their losses. Nothing here imports the engine."""

@@ -1,0 +1,1 @@
+"""Scores of a world model on held-out maps, each beside a baseline."""

@@ -1,0 +1,96 @@
+"""Held-out clips, and any `Renderer`'s version of them."""
+
+import random
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from agora.errors import AgoraError
+from agora.store.camera import draw_checked
+from agora.store.episode import Episode
+from agora.store.pictures import resize
+from agora.world.actions import as_numbers
+from agora.world.protocols import Renderer
+from agora.world.random import derive
+from agora.world.records import Records
+
+
+@dataclass(frozen=True)
+class Clip:
+    """The frames after stored frame `start`, which is the last that a model may have seen."""
+
+    episode: Episode
+    view: int
+    start: int
+    length: int
+
+    def truth(self, size: tuple[int, int], view: int | None = None) -> np.ndarray:
+        """uint8 (1 + length, H, W, 3), from frame `start` on."""
+        view = self.view if view is None else view
+        frames = self.episode.frames(view, self.start, self.start + self.length + 1)
+        return frames if self.episode.size == size else resize(frames, size)
+
+    def scenes(self, view: int | None = None) -> np.ndarray:
+        view = self.view if view is None else view
+        return self.episode.scene(view, self.start + 1, self.start + self.length + 1)
+
+    def actions(self) -> Records:
+        """ACTION (ticks, CHARACTERS), for every tick of the clip."""
+        first, count = self.start * self.episode.stride, self.length * self.episode.stride
+        origin, parts = self.episode.restore(0).game.clock + first, []
+        for block in self.episode.trajectories(first + 1):
+            offset = origin - block.start.game.clock
+            parts.append(block.actions[max(offset, 0) : offset + count])
+            if offset + count <= block.ticks:
+                break
+        return np.concatenate(parts)
+
+    def inputs(self, renderer: Renderer, views: Sequence[int]) -> np.ndarray:
+        """What a renderer reads for this clip: (V, length, ...)."""
+        if renderer.reads == "scene":
+            return np.stack([self.scenes(view) for view in views])
+        stride = self.episode.stride
+        numbers = as_numbers(self.actions())[stride - 1 :: stride, :, :3].astype(np.int64)
+        return np.repeat(numbers[None], len(views), axis=0)
+
+    def drawn_by(self, renderer: Renderer, views: Sequence[int], seed: int = 0) -> np.ndarray:
+        """uint8 (V, length, H, W, 3)"""
+        before = None
+        if renderer.reads == "actions":
+            first = Clip(self.episode, self.view, self.start, 0)
+            before = np.stack([first.truth(size_of(renderer), view)[0] for view in views])
+        return film(renderer, self.inputs(renderer, views), before, seed)
+
+
+def choose_clips(episodes: list[Episode], digest: str, count: int, length: int) -> list[Clip]:
+    """The episodes in turn, at places that the split's digest decides."""
+    clips = []
+    for number in range(count):
+        episode = episodes[number % len(episodes)]
+        frames = min(length, episode.frame_count - 1)
+        start = derive(digest, "start", number) % (episode.frame_count - frames)
+        clips.append(Clip(episode, derive(digest, "view", number) % episode.views, start, frames))
+    if not any(clip.length for clip in clips):
+        raise AgoraError("the test episodes hold one frame each, and a clip needs at least two")
+    return [clip for clip in clips if clip.length]
+
+
+def film(
+    renderer: Renderer, inputs_VN: np.ndarray, before: np.ndarray | None = None, seed: int = 0
+) -> np.ndarray:
+    """A renderer's frames from a fresh start, with the usual random generators seeded."""
+    random.seed(seed)
+    np.random.seed(seed)
+    if "torch" in sys.modules:
+        sys.modules["torch"].manual_seed(seed)
+    renderer.reset(frames=before)
+    step = renderer.frames_per_call
+    calls = [inputs_VN[:, at : at + step] for at in range(0, inputs_VN.shape[1], step)]
+    return np.concatenate([draw_checked(renderer, call) for call in calls], axis=1)
+
+
+def size_of(renderer: Renderer) -> tuple[int, int]:
+    width, height = renderer.size
+    return width, height

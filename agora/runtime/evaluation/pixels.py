@@ -1,0 +1,55 @@
+"""Measures of how two pictures differ."""
+
+import numpy as np
+
+from agora.engine.drawing import draw_indices
+from agora.store.pictures import resize
+from agora.tokenize.tokens import FIRST_PLAYER
+
+PERFECT = 100.0
+"""The PSNR reported for no error at all."""
+WINDOW = 7
+
+
+def squared_errors(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+    """For each pixel, the mean over red, green and blue."""
+    difference = np.subtract(one, other, dtype=np.float32)
+    return np.einsum("...c,...c->...", difference, difference) / 3
+
+
+def psnr(mean_squared_error: float) -> float:
+    return min(float(10 * np.log10(255**2 / max(float(mean_squared_error), 1e-12))), PERFECT)
+
+
+def ssim(one: np.ndarray, other: np.ndarray) -> float:
+    """Of two RGB pictures: on luma, in uniform 7 x 7 windows, with the usual constants."""
+    luma = np.array([0.299, 0.587, 0.114], np.float32)
+    x, y = one @ luma, other @ luma
+    mean_x, mean_y = _window_mean(x), _window_mean(y)
+    squares, product = mean_x**2 + mean_y**2, mean_x * mean_y
+    variances, covariance = _window_mean(x * x + y * y) - squares, _window_mean(x * y) - product
+    low, high = (0.01 * 255) ** 2, (0.03 * 255) ** 2
+    scores = (2 * product + low) * (2 * covariance + high) / ((squares + low) * (variances + high))
+    return float(scores.mean())
+
+
+def entity_mask(scenes: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """bool (N, H, W): the pixels that characters, projectiles and effects change."""
+    bare = scenes.copy()
+    bare[:, FIRST_PLAYER:] = 0
+    changed = draw_indices(scenes) != draw_indices(bare)
+    if changed.shape[:0:-1] == size:
+        return changed
+    black_and_white = np.array([[0, 0, 0], [255, 255, 255]], np.uint8)
+    return resize(changed.view(np.uint8), size, black_and_white)[..., 0] >= 128
+
+
+def _window_mean(picture: np.ndarray) -> np.ndarray:
+    for _ in range(2):
+        window = min(WINDOW, len(picture))
+        count = len(picture) - window + 1
+        total = picture[:count].copy()
+        for offset in range(1, window):
+            total += picture[offset : offset + count]
+        picture = total.T / window
+    return picture

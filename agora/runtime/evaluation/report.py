@@ -1,0 +1,106 @@
+"""The HTML report: one file, with its plots and clips inside it."""
+
+import base64
+import html
+import io
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from agora.runtime.evaluation.tables import tables
+from agora.store.manifests import Json
+from agora.store.video import write_video
+
+_COLOURS = {"model": "#1769aa", "baseline": "#b0b0b0", "engine": "#2e9e5b"}
+_STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; margin: 2em auto; max-width: 1000px; padding: 0 1em }
+section { display: flex; flex-wrap: wrap; gap: 1em 2.5em; align-items: flex-start }
+table { border-collapse: collapse; width: 470px }
+th, td { padding: .2em .5em; text-align: right; border-bottom: 1px solid #ddd; white-space: pre }
+th:first-child, td:first-child { text-align: left }
+td:nth-child(2) { font-weight: 600 }
+img { width: 470px; max-width: 100% }
+video { width: 100%; margin-bottom: .5em }
+"""
+
+
+def encode_clip(truth: np.ndarray, drawn: np.ndarray, rate: float) -> bytes:
+    """An MP4 of the two side by side."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "clip.mp4"
+        write_video(path, map(np.hstack, zip(truth, drawn, strict=True)), rate, quality="medium")
+        return path.read_bytes()
+
+
+def write_report(scores: Json, videos: list[bytes]) -> str:
+    settings = scores["settings"]
+    sim, renderer = (settings[part] or "the engine" for part in ("sim", "renderer"))
+    summary = (
+        f"Simulation: {sim}. Renderer: {renderer}. Scored on {settings['maps']} held-out maps "
+        f"({', '.join(settings['themes'])}) of the test split {settings['test_digest']}. "
+        "The simulation's baseline keeps everyone moving as intended; the renderer's repeats the "
+        "last true frame. A PSNR of 100 means no error."
+    )
+    parts = [f"<h1>World model report</h1><p>{html.escape(summary)}</p><section>"]
+    for heading, rows in tables(scores).items():
+        parts.append(f"<table><tr><th>{heading}<th>Model<th>Baseline<th>Engine")
+        parts += ["<tr>" + "".join(f"<td>{html.escape(cell)}" for cell in row) for row in rows]
+        parts.append("</table>")
+    parts.append("</section><h2>Plots</h2><section>")
+    for axes in _plots(scores):
+        picture = io.BytesIO()
+        assert isinstance(axes.figure, Figure)
+        axes.legend(frameon=False)
+        axes.figure.savefig(picture, format="png")
+        parts.append(
+            f'<img alt="{axes.get_title()}" src="{_url("image/png", picture.getvalue())}">'
+        )
+    parts.append("</section>")
+    if videos:
+        parts.append(
+            "<h2>Clips</h2><p>The truth is on the left. On the right the models go on from one "
+            "true state, with the recorded actions.</p>"
+        )
+        parts += [
+            f'<video src="{_url("video/mp4", video)}" controls autoplay loop muted></video>'
+            for video in videos
+        ]
+    head = f'<meta charset="utf-8"><title>World model report</title><style>{_STYLE}</style>'
+    return "\n".join(['<!doctype html><html lang="en">', head, *parts, "</html>"])
+
+
+def _plots(scores: Json) -> Iterator[Axes]:
+    if sim := scores.get("sim"):
+        axes = _axes("Drift with recorded actions", "seconds", "mean cells from the true position")
+        for name, found in (("model", sim), ("baseline", sim["baseline"])):
+            curve = found["drift_curve"]
+            axes.plot(np.arange(len(curve)) / 3, curve, color=_COLOURS[name], label=name)
+        yield axes
+        axes = _axes("Events in closed-loop play", "a minute", "")
+        for offset, name, found in ((0.2, "model", sim), (-0.2, "engine", sim["engine"])):
+            rates = found["events_per_minute"]
+            places = np.arange(len(rates))
+            axes.barh(places + offset, list(rates.values()), 0.4, color=_COLOURS[name], label=name)
+        axes.set_yticks(places, list(rates))
+        axes.set_xscale("symlog")
+        yield axes
+    if renderer := scores.get("renderer"):
+        axes = _axes("PSNR of each clip", "clip", "dB")
+        for name, found in (("model", renderer), ("baseline", renderer["baseline"])):
+            axes.plot(found["psnr_by_clip"], "o", color=_COLOURS[name], label=name)
+        yield axes
+
+
+def _axes(title: str, x: str, y: str) -> Axes:
+    axes = Figure((5.5, 3.6), dpi=130, layout="constrained").add_subplot()
+    axes.set(title=title, xlabel=x, ylabel=y)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _url(media_type: str, data: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"

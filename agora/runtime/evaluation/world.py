@@ -1,0 +1,186 @@
+"""`eval world`: every score that applies to the models given, on a dataset's test split."""
+
+import json
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from agora.capture.plugins import Maker, make
+from agora.engine.drawing import EngineRenderer
+from agora.engine.engine import Engine
+from agora.errors import AgoraError
+from agora.runtime.evaluation.baselines import KeepMoving, RepeatLastFrame
+from agora.runtime.evaluation.clips import choose_clips, size_of
+from agora.runtime.evaluation.long_runs import STRETCH, drift_scores, fork_scores, play_scores
+from agora.runtime.evaluation.pictures import picture_scores, roll_clip
+from agora.runtime.evaluation.report import encode_clip, write_report
+from agora.runtime.evaluation.steps import single_step_scores
+from agora.runtime.splits import check_tokens, positions_of
+from agora.store.camera import layout_for
+from agora.store.collection import Data, open_data
+from agora.store.drafts import put_file, sweep
+from agora.store.episode import Episode
+from agora.store.folders import Folder, Location
+from agora.store.manifests import Json
+from agora.store.progress import SILENT, Progress
+from agora.world.protocols import Renderer, World
+from agora.world.random import derive
+from agora.world.records import stack
+from agora.world.state import RATE
+from agora.world.trajectory import Trajectory
+
+SCORES, REPORT = "scores.json", "report.html"
+CLIP_FRAMES = 20
+ROLLOUTS, ROLLOUT_FRAMES, SHOWN_ROLLOUTS = 8, 60, 4
+STEPS_PER_EPISODE = 2048
+
+
+@dataclass(frozen=True, kw_only=True)
+class EvaluationConfig:
+    sim: Maker | None = None
+    renderer: Maker | None = None
+    maps: int = 30
+    """Test episodes to use, at most."""
+    clips: int = 30
+    play_minutes: float = 5
+    """Of closed-loop play on each map."""
+    overwrite: bool = False
+
+    def __post_init__(self) -> None:
+        if self.sim is None and self.renderer is None:
+            raise AgoraError("there is nothing to score: give --sim, --renderer or both")
+        for name in ("maps", "clips", "play_minutes"):
+            if not 0 < getattr(self, name) < math.inf:
+                flag = name.replace("_", "-")
+                raise AgoraError(f"--{flag} must be more than 0, not {getattr(self, name)}")
+
+
+def evaluate(
+    dataset: Location, out: Location, config: EvaluationConfig, progress: Progress = SILENT
+) -> Json:
+    """Write SCORES and REPORT into `out`, and return the scores."""
+    data, folder = open_data(dataset), Folder.at(out)
+    check_tokens(data)
+    episodes = _test_episodes(data, config.maps)
+    digest = data.split_digest("test")
+    scores: Json = {
+        "settings": {
+            "sim": config.sim and config.sim.description,
+            "renderer": config.renderer and config.renderer.description,
+            "test_digest": digest,
+            "maps": len({episode.seed for episode in episodes}),
+            "themes": sorted({str(episode.theme) for episode in episodes}),
+            "clips": config.clips,
+            "play_minutes": config.play_minutes,
+        }
+    }
+    _check_folder(folder, scores["settings"], config.overwrite)
+    world: World = make(config.sim, World) if config.sim else Engine()
+    renderer: Renderer = make(config.renderer, Renderer) if config.renderer else EngineRenderer()
+    if config.renderer:
+        _check_renderer(renderer, episodes[0])
+        clips = choose_clips(episodes, digest, config.clips, CLIP_FRAMES)
+        progress.begin("Scoring the renderer", 2 * len(clips), "clips")
+        scores["renderer"] = picture_scores(renderer, clips, progress.advance)
+        baseline = RepeatLastFrame(size_of(renderer))
+        scores["renderer"]["baseline"] = picture_scores(baseline, clips, progress.advance)
+    if config.sim:
+        scores["sim"] = _simulation_scores(world, episodes, config.play_minutes, progress)
+
+    if not config.renderer and episodes[0].size not in (None, size_of(renderer)):
+        clips = []  # The engine's pictures cannot be compared with resized frames.
+    else:
+        clips = choose_clips(episodes, digest, min(ROLLOUTS, config.clips), ROLLOUT_FRAMES)
+    progress.begin("Rolling out clips", len(clips), "clips")
+    errors, videos = [], list[bytes]()
+    for clip in clips:
+        rollout = roll_clip(world, renderer, clip)
+        errors.append(rollout.scores())
+        if len(videos) < SHOWN_ROLLOUTS:
+            videos.append(encode_clip(rollout.truth, rollout.drawn, RATE / clip.episode.stride))
+        progress.advance()
+    if errors and config.sim and config.renderer and renderer.reads == "scene":
+        scores["rollout"] = {name: float(np.mean([e[name] for e in errors])) for name in errors[0]}
+    put_file(folder, REPORT, write_report(scores, videos).encode())
+    put_file(folder, SCORES, json.dumps(scores, indent=1).encode())
+    sweep(folder)
+    return scores
+
+
+def _test_episodes(data: Data, count: int) -> list[Episode]:
+    """Some of the split, fixed by its digest, with the themes in turn and no overlapping starts."""
+    digest, by_theme = data.split_digest("test"), dict[str | None, list[Episode]]()
+    for position in sorted(positions_of(data, "test"), key=lambda n: derive(digest, data.ids[n])):
+        episode = data[position]
+        same_theme = by_theme.setdefault(episode.theme, [])
+        if not episode.metadata.get("overlapping") and len(same_theme) < count:
+            same_theme.append(episode)
+    turns = [group[n : n + 1] for n in range(count) for group in by_theme.values()]
+    if not any(turns):
+        raise AgoraError(
+            f"every test episode of {data.root} starts with overlaps, which scores leave out: "
+            "capture more episodes"
+        )
+    return [episode for turn in turns for episode in turn][:count]
+
+
+def _simulation_scores(
+    world: World, episodes: list[Episode], minutes: float, progress: Progress
+) -> Json:
+    starts = stack([episode.restore(0) for episode in episodes])
+    middles = stack([episode.restore(episode.ticks // 2) for episode in episodes])
+    ticks = max(round(minutes * 60 * RATE), 1)
+
+    def blocks() -> Iterator[Trajectory]:
+        for episode in episodes:
+            done = 0
+            for block in episode.trajectories():
+                yield block
+                if (done := done + block.ticks) >= STEPS_PER_EPISODE:
+                    break
+            progress.advance()
+
+    def score(name: str, each: World, recordings: bool = True) -> Json:
+        found = {}
+        if recordings:
+            progress.begin(f"Single steps and drift of {name}", len(episodes), "maps")
+            found = single_step_scores(each, blocks()) | drift_scores(each, episodes)
+            found |= fork_scores(each, middles)
+        progress.begin(f"Closed-loop play in {name}", math.ceil(ticks / STRETCH), "stretches")
+        return found | play_scores(each, starts, ticks, progress.advance)
+
+    return score("the model", world) | {
+        "baseline": score("the baseline", KeepMoving()),
+        "engine": score("the engine", Engine(), recordings=False),
+    }
+
+
+def _check_renderer(renderer: Renderer, episode: Episode) -> None:
+    layout_for(renderer)
+    if episode.size is None:
+        raise AgoraError(
+            "the dataset has no frames to compare a renderer's with: "
+            "build it from a capture with frames, or with --draw"
+        )
+    if np.greater(renderer.size, episode.size).any():
+        sizes = ["x".join(map(str, size)) for size in (renderer.size, episode.size)]
+        raise AgoraError(f"the renderer draws {sizes[0]}, but the dataset has only {sizes[1]}")
+
+
+def _check_folder(folder: Folder, settings: Json, overwrite: bool) -> None:
+    """Only an evaluation of the same models on the same data is replaced unasked."""
+    with folder.writing():
+        taken = {SCORES, REPORT}.intersection(folder.names())
+    if taken and not overwrite:
+        try:
+            with folder.open(SCORES) as file:
+                same = json.load(file)["settings"] == settings
+        except (AgoraError, OSError, ValueError, KeyError, TypeError):
+            same = False
+        if not same:
+            raise AgoraError(
+                f"{folder} holds the {min(taken)} of other models or settings: "
+                "name another folder, or pass --overwrite"
+            )

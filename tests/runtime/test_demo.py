@@ -1,0 +1,36 @@
+import functools
+import json
+
+from click.testing import CliRunner
+
+from agora.cli import main
+from agora.runtime import demo
+from agora.runtime.preview import server
+
+
+def test_the_demo_runs_once_and_then_serves_what_it_trained(tmp_path, monkeypatch):
+    tiny = {
+        "state_episodes": 12,
+        "frame_episodes": 6,
+        "ticks": 24,
+        "clips": 1,
+        "play_minutes": 0.01,
+    }
+    monkeypatch.setattr(demo, "DemoConfig", functools.partial(demo.DemoConfig, **tiny))
+    arguments = ["demo", str(tmp_path), "--minutes", "0.01"]
+    first = CliRunner().invoke(main, [*arguments, "--no-serve", "--json"])
+    result = json.loads(first.stdout)
+    assert "Stage 5 of 5" in first.stderr
+    assert result["scores"]["sim"]["cases"]["move_accuracy"] > 0
+
+    def stamps():
+        kinds = ("*.safetensors", "*.html", "states.parquet")
+        return {path: path.stat().st_mtime_ns for kind in kinds for path in tmp_path.rglob(kind)}
+
+    before, serve, stop = stamps(), server.serve, server.threading.Event()
+    stop.set()
+    monkeypatch.setattr(server, "serve", functools.partial(serve, stop=stop))
+    second = CliRunner().invoke(main, [*arguments, "--port", "0"])
+    assert stamps() == before
+    assert result["report"] in second.stdout and "Play at http://127.0.0.1:" in second.stdout
+    assert result["scores"]["settings"]["sim"] in second.stderr
