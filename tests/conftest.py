@@ -1,5 +1,7 @@
 """Small captures and datasets, made once. Tests that change one work on a copy."""
 
+import os
+
 import pytest
 
 import agora
@@ -7,6 +9,9 @@ from agora.capture.config import CaptureConfig
 from agora.capture.run import capture
 from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
+
+# The models here are small, and on a busy machine PyTorch's threads mostly wait for each other.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 
 @pytest.fixture(scope="session")

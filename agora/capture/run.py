@@ -19,6 +19,7 @@ from agora.store.schema import check_target
 from agora.store.writer import EPISODES, begin_capture
 
 MOST_WORKERS = 1024
+FEW_WORKERS = 8
 _EPISODE_BYTES, _TICK_BYTES = 25_000, 120
 _INDEXED_RATIO, _RGB_RATIO = 22, 5
 """Roughly how much frames shrink, for the estimate."""
@@ -82,8 +83,10 @@ def _record(
     begin_capture(root, config.settings(), source.renderer)
     progress.begin("Capturing", len(numbers), "episodes")
     if workers > 1:
-        # A user's parts stay out of this process, where a crash would end the whole capture.
-        own_job = functools.partial(source.record, root) if config.engine_only else None
+        # This process joins in unless a user's part could crash it, or it would starve Ray's
+        # thread of the GIL: drawing frames leaves that free, and few workers need little of it.
+        joins = config.engine_only and config.frames and workers <= FEW_WORKERS
+        own_job = functools.partial(source.record, root) if joins else None
         prepare = functools.partial(_recorder, root, config)
         run_farm(prepare, numbers, workers, progress.advance, own_job)
         return

@@ -14,7 +14,9 @@ from agora.errors import needing_extra
 @click.argument("folder", metavar="[DIR]", default="data/demo", type=click.Path(path_type=Path))
 @click.option("--minutes", default=6.0, metavar="M", help="Of training, for both models together.")
 @click.option("--no-serve", is_flag=True, help="Stop once the report is written.")
-@click.option("--port", default=8000, metavar="P", help="0 takes any free one.")
+@click.option(
+    "--port", default=8000, type=click.IntRange(0, 65535), metavar="P", help="0 takes any free one."
+)
 @json_option
 @click.pass_context
 def command(
@@ -32,6 +34,10 @@ def command(
         from agora.runtime.demo import DemoConfig, run_demo
         from agora.runtime.evaluation.tables import as_text
 
+    if not no_serve:
+        from agora.runtime.preview.server import listen
+
+        listen("127.0.0.1", port).close()  # a port in use is better known now than after training
     with working() as progress:
         result = run_demo(folder, DemoConfig(minutes=minutes), progress)
     text = f"{as_text(result['scores'])}\nThe report is {result['report']}"

@@ -20,7 +20,7 @@ from agora.errors import needing_extra
 @click.option("--steps", type=int, metavar="N", help="In all, in place of --minutes.")
 @click.option("--seed", default=0, metavar="S", help="Decides the first weights and the batches.")
 @click.option("--device", metavar="D", help="Such as cpu or cuda:1.  [default: a GPU if present]")
-@click.option("--threads", type=int, metavar="T", help="CPU threads.  [default: all cores]")
+@click.option("--threads", type=int, metavar="T", help="CPU threads.  [default: cores - 1]")
 @click.option("--dry-run", is_flag=True, help="Print the parameters without allocating them.")
 @json_option
 def command(dataset: str, out: str | None, dry_run: bool, as_json: bool, **settings: Any) -> None:

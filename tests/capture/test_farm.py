@@ -73,7 +73,7 @@ def test_a_worker_that_dies_costs_nothing(tmp_path):
 
 def test_a_killed_driver_leaves_no_process_or_temporary_folder(tmp_path):
     process = start("capture", tmp_path, "--episodes", 5000, "--no-frames", "--workers", 2)
-    while not any(tmp_path.glob("episodes/000000-*")):  # the first is always Ray's
+    while not any(tmp_path.glob("episodes/*")):
         assert process.poll() is None, process.communicate()
         time.sleep(0.1)
     children = psutil.Process(process.pid).children(recursive=True)

@@ -7,8 +7,8 @@ from agora.errors import AgoraError
 from agora.tokenize.patches import BOXES
 from agora.tokenize.placement import EVEN, MOST_PLACEMENTS, PLACEMENT, light_weights, place
 from agora.tokenize.scene import scenes_of
-from agora.tokenize.tokens import FIELDS, TOKENS, TYPE, X, Y
-from agora.world.kinds import Kind
+from agora.tokenize.tokens import ANIMATION, FIELDS, FIRST_PLAYER, TOKENS, TYPE, X, Y
+from agora.world.kinds import Animation, Kind
 from agora.world.records import zeros
 from tests.arena import arena, played
 
@@ -65,6 +65,15 @@ def test_a_wall_hides_what_is_behind_it_and_not_what_is_in_front():
 
     assert body_pixels(390, 390, [(10, 10)]) < 0.7 * body_pixels(390, 390, [])
     assert body_pixels(455, 455, [(10, 10)]) > 0.9 * body_pixels(455, 455, [])
+
+
+def test_a_monster_that_a_model_makes_cast_is_shown_attacking():
+    def picture(animation):
+        scene = scenes_of(arena((Kind.ZOMBIE, 900, 900)), [0])
+        scene[0, FIRST_PLAYER, ANIMATION] = animation
+        return draw_indices(scene).tobytes()
+
+    assert picture(Animation.CAST) == picture(Animation.ATTACK) != picture(Animation.IDLE)
 
 
 def test_nonsense_tokens_draw_without_harm():

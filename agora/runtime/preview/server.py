@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from agora.capture.farm import allowed_cores
-from agora.errors import AgoraError
+from agora.errors import AgoraError, needing_extra
 from agora.runtime.preview.config import ServeConfig
 from agora.runtime.preview.gate import Gate
 from agora.store.manifests import Json
@@ -32,12 +32,10 @@ def serve(
 
     `ready` is given the join link once everything is loaded and compiled.
     """
-    try:
+    with needing_extra("serve"):
         from agora.runtime.preview.peer import udp_confined_to
         from agora.runtime.preview.room import Room
         from agora.runtime.preview.site import Site  # noqa: F401
-    except ModuleNotFoundError as error:
-        raise AgoraError(f"serving needs {error.name}: pip install 'agora[serve]'") from None
     with listen(config.host, config.port) as listener, udp_confined_to(listener.getsockname()[0]):
         progress.note("Loading and warming up. The first time, compiling takes about a minute.")
         room = Room(config, progress)

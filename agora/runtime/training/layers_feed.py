@@ -107,9 +107,10 @@ def _cut(
     """A crop round each subject: the placements that touch it, and its pixels."""
     chosen = stretch.placements[subjects]
     corners = np.stack([chosen["left"], chosen["top"]], axis=1)
-    # Anywhere that covers a small box, or lies within a large one.
+    # Anywhere that covers a small box, or lies within a large one. Half of the crops are flush
+    # with an edge, which few others would show.
     slack = BOXES[chosen["patch"], :2] - CROP
-    corners = corners + (random.random(slack.shape) * slack).astype(np.int64)
+    corners = corners + (random.uniform(-0.5, 1.5, slack.shape).clip(0, 1) * slack).astype(np.int64)
     corners = corners.clip(0, (WIDTH - CROP, HEIGHT - CROP))
     frames = np.searchsorted(stretch.ends, subjects, side="right")
     starts, episode = np.concatenate([[0], stretch.ends]), stretch.episode

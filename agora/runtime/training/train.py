@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from agora.capture.farm import allowed_cores
 from agora.errors import AgoraError
 from agora.models.layers.training import LAYERS, LayersLearner
 from agora.models.learner import Learner
@@ -96,8 +97,8 @@ def train(
         raise AgoraError(f"a run needs a folder on a disk, not {folder}")
     check_tokens(data)
     feed = recipe.feed(data, recipe.config, config.seed)
-    if config.threads:
-        torch.set_num_threads(config.threads)
+    # One core is left to the feed: torch's threads spin while they wait for one that has none.
+    torch.set_num_threads(config.threads or max(allowed_cores() - 1, 1))
     torch.manual_seed(config.seed)
     learner = recipe.learner(recipe.config)
     hardware = choose_hardware(config.device, learner.cpu_only)
