@@ -16,7 +16,7 @@ from measuring import median_rates, on_cores, row
 from agora.capture.play import play
 from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
-from agora.procgen.scenarios import Scenario, begin, mixed
+from agora.procgen.scenarios import Scenario, begin
 from agora.runtime.loading import renderer_factory, world_factory
 from agora.tokenize.scene import scenes
 from agora.world.state import Mode
@@ -38,12 +38,13 @@ def busy_moments(count):
             return moments[:count]
 
 
-def views_of_play():
-    """Four views of 20 moments in each theme: (moments, 4, 1, 342, F)."""
+def views_of_play(stride):
+    """Four views of 100 moments of play in each theme: (moments, 4, 1, 342, F)."""
     parts = []
     for index in range(6):
-        trajectory = next(play(Engine(), None, begin(mixed(index, 0)), 600, index))
-        ticks = np.linspace(0, trajectory.ticks, 20).astype(int)
+        start = begin(Scenario(Theme(index), Mode.COOP, index))
+        trajectory = next(play(Engine(), None, start, 100 * stride, index, block=100 * stride))
+        ticks = np.arange(0, trajectory.ticks, stride)
         parts.append(scenes(trajectory.states(ticks), range(4)).swapaxes(0, 1))
     return np.concatenate(parts)[:, :, None]
 
@@ -62,7 +63,7 @@ def draw(renderer, calls):
 def measure(job, parts, data):
     jobs = {name: functools.partial(job, part, data) for name, part in parts.items()}
     median_rates(jobs, 1)  # compiles, and fills the caches
-    return median_rates(jobs, 5)
+    return median_rates(jobs, 3)
 
 
 def main():
@@ -78,10 +79,10 @@ def main():
     with on_cores(1):
         for name, rate in measure(tick, worlds | {"engine": Engine()}, busy_moments(100)).items():
             row(f"A tick of 20 characters and 8 projectiles: {name}", f"{1000 / rate:.2f} ms")
-        for name, rate in measure(
-            draw, renderers | {"engine": EngineRenderer()}, views_of_play()
-        ).items():
-            row(f"Drawing RGB at 640x480: {name}", f"{rate:,.0f} frames/s")
+        renderers["engine"] = EngineRenderer()
+        for label, stride in (("every tick", 1), ("a second apart", 30)):
+            for name, rate in measure(draw, renderers, views_of_play(stride)).items():
+                row(f"RGB at 640x480, {label}: {name}", f"{rate:,.0f} frames/s")
 
 
 if __name__ == "__main__":

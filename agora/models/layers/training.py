@@ -85,7 +85,8 @@ class LayersLearner(Learner):
         return _ClippedNewton(self)
 
     def export(self) -> dict[str, Tensor]:
-        trimmed = trim(self.pixels.detach().numpy()) | {"gains": self.gains.detach().numpy()}
+        spans, pixels = trim(self.weights().pixels)
+        trimmed = {"spans": spans, "pixels": pixels, "gains": self.weights().gains}
         return {name: torch.from_numpy(values) for name, values in trimmed.items()}
 
 
