@@ -1,14 +1,11 @@
 """Playing and storing one numbered episode of a capture."""
 
 import dataclasses
-import os
-import traceback
 
 from agora.capture.config import CaptureConfig
 from agora.capture.play import play
-from agora.capture.plugins import describe, make
+from agora.capture.plugins import blaming_plugins, make
 from agora.engine.engine import Engine
-from agora.errors import AgoraError
 from agora.procgen.scenarios import Scenario, begin
 from agora.store.folders import Folder
 from agora.store.writer import EpisodeWriter
@@ -18,8 +15,6 @@ from agora.world.state import End, State
 
 LEAD_IN = 120
 """Ticks that bots play in the engine before the state from which siblings continue."""
-
-_PACKAGE = os.path.dirname(os.path.dirname(__file__))
 
 
 class EpisodeSource:
@@ -50,22 +45,9 @@ class EpisodeSource:
             siblings=family[:fork] + family[fork + 1 :],
             metadata=metadata,
         ) as writer:
-            try:
+            with blaming_plugins(f"episode {number}", self.world, self.renderer, self.policy):
                 for block in play(self.world, self.policy, start, ticks or config.ticks, seed):
                     writer.add(block)
-            except AgoraError:
-                raise
-            except Exception as error:
-                where = traceback.extract_tb(error.__traceback__)[-1]
-                if where.filename.startswith(_PACKAGE) and self._all_ours():
-                    raise
-                raise AgoraError(
-                    f"episode {number} failed at {where.filename}:{where.lineno}: {describe(error)}"
-                ) from error
-
-    def _all_ours(self) -> bool:
-        parts = (self.world, self.renderer, self.policy)
-        return all(part is None or type(part).__module__.startswith("agora.") for part in parts)
 
 
 def _lead_in(scenario: Scenario) -> State:

@@ -1,11 +1,13 @@
 """A user's own world, renderer or policy, named as `package.module:factory`."""
 
+import contextlib
 import functools
 import importlib
 import os
 import re
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -73,6 +75,22 @@ def make(maker: Maker, protocol: type) -> Any:
             f"{protocol.__name__}: it lacks {', '.join(missing)}"
         )
     return made
+
+
+@contextlib.contextmanager
+def blaming_plugins(doing: str, *parts: object) -> Iterator[None]:
+    """Where a user's part is among these, a failure is one message that says where it happened."""
+    try:
+        yield
+    except AgoraError:
+        raise
+    except Exception as error:
+        if all(part is None or type(part).__module__.startswith("agora.") for part in parts):
+            raise
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        raise AgoraError(
+            f"{doing} failed at {where.filename}:{where.lineno}: {describe(error)}"
+        ) from error
 
 
 def describe(error: BaseException) -> str:

@@ -41,7 +41,9 @@ class _LazyGroup(click.Group):
         except AgoraError as error:
             raise click.ClickException(str(error)) from None
         except KeyboardInterrupt:
-            click.echo("Interrupted. Finished work is kept; the same command resumes.", err=True)
+            click.echo(
+                "Interrupted. What was saved is kept; the same command goes on from it.", err=True
+            )
             sys.exit(130)
 
 

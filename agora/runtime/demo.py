@@ -69,7 +69,7 @@ def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> J
                 renderer=painter,
                 clips=config.clips,
                 play_minutes=config.play_minutes,
-                overwrite=True,
+                overwrite=bool(done),
             )
             evaluate(folder / "frames", report, settings, progress)
 

@@ -10,6 +10,7 @@ from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
 from agora.errors import AgoraError, needing_extra
 from agora.procgen.scenarios import Scenario
+from agora.store.camera import layout_for
 from agora.store.pictures import LONGEST_SIDE
 from agora.world.protocols import Renderer, World
 from agora.world.state import CHARACTERS, PLAYERS, RATE, Mode
@@ -111,9 +112,7 @@ def _renderer(given: Any) -> Renderer:
         given, _ = renderer_factory(os.fspath(given))
     members = ("size", "frames_per_call", "reads", "reset", "draw")
     renderer = _made("renderer", given, "Renderer", members)
-    _pair("the renderer's size", renderer.size, LONGEST_SIDE)
-    _count("the renderer's frames_per_call", renderer.frames_per_call, LONGEST_STEP)
-    _one_of("what the renderer reads", renderer.reads, ("scene", "actions"))
+    layout_for(renderer)
     return renderer
 
 

@@ -18,6 +18,7 @@ from agora.tokenize.tokens import FIELDS as TOKEN_FIELDS
 from agora.tokenize.tokens import TOKENS
 from agora.tokenize.vectors import VECTOR_FIELDS, vectors_of
 from agora.world.actions import CHOICES, FIELDS
+from agora.world.checks import check_states
 from agora.world.kinds import HEROES, Kind
 from agora.world.protocols import Renderer, World
 from agora.world.random import derive
@@ -160,6 +161,7 @@ class Environment(ParallelEnv):
                 'options["state"] must come from env.save() or episode.restore(tick), '
                 f"but it is a {type(state).__name__}"
             )
+        check_states(state)
         if _gone(state)[: self.settings.players].all():
             raise AgoraError("that state leaves nothing to play: the game is over for every agent")
         return copy(state)

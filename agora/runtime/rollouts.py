@@ -6,14 +6,15 @@ import numpy as np
 
 from agora.agents.bots import INTERVAL, Bots, choose
 from agora.errors import AgoraError
+from agora.world.checks import check_states
 from agora.world.kernel import kernel
 from agora.world.protocols import World
-from agora.world.records import Records, stack, zeros
-from agora.world.state import ACTION, CHARACTERS, OUTCOME, STATE
+from agora.world.records import Records, copy, stack, zeros
+from agora.world.state import ACTION, CHARACTERS, OUTCOME, Actions, Outcome, State
 from agora.world.trajectory import Trajectory, TrajectoryBuilder
 
-Actor = Callable[[int, Records], Records]
-"""From a tick and the worlds' states to their actions, ACTION (B, CHARACTERS)."""
+Actor = Callable[[int, slice, Records], Records]
+"""From a tick, some of the worlds and their states, to their actions: ACTION (B, CHARACTERS)."""
 
 
 def step_all(world: World, states: Records, actions: Records) -> Records:
@@ -22,29 +23,40 @@ def step_all(world: World, states: Records, actions: Records) -> Records:
         return world.step_all(states, actions)
     outcomes = zeros(OUTCOME, len(states))
     for index in range(len(states)):
-        world.restore(stack([states[index]])[0])
-        outcome, state = world.step(actions[index].copy()), world.save()
-        if (getattr(outcome, "dtype", None), getattr(state, "dtype", None)) != (OUTCOME, STATE):
-            raise AgoraError(
-                f"a World's step returns an outcome and its save a state, as records; "
-                f"{type(world).__name__} gave {type(outcome).__name__} and {type(state).__name__}"
-            )
-        outcomes[index], states[index] = outcome, state
+        world.restore(copy(states[index]))
+        outcomes[index], states[index] = _step(world, actions[index])
     return outcomes
 
 
 def roll_out(world: World, starts: Records, actor: Actor, ticks: int) -> list[Trajectory]:
+    """A world with no `step_all` is restored once for each start, so it may keep a memory."""
     states = stack(list(starts))
     builders = [TrajectoryBuilder(start, ticks) for start in starts]
-    for tick in range(ticks):
-        outcomes = step_all(world, states, actor(tick, states))
-        for builder, outcome, state in zip(builders, outcomes, states, strict=True):
-            builder.add(outcome, state)
+    if hasattr(world, "step_all"):
+        for tick in range(ticks):
+            outcomes = world.step_all(states, actor(tick, slice(None), states))
+            for builder, outcome, state in zip(builders, outcomes, states, strict=True):
+                builder.add(outcome, state)
+    else:
+        for index, builder in enumerate(builders):
+            world.restore(copy(states[index]))
+            one = slice(index, index + 1)
+            for tick in range(ticks):
+                outcome, states[index] = _step(world, actor(tick, one, states[one])[0])
+                builder.add(outcome, states[index])
     return [builder.finish() for builder in builders]
 
 
+def _step(world: World, actions: Actions) -> tuple[Outcome, State]:
+    outcome, state = world.step(actions.copy()), world.save()
+    if getattr(outcome, "dtype", None) != OUTCOME:
+        raise AgoraError(f"a World's step returns an outcome, not a {type(outcome).__name__}")
+    check_states(state)
+    return outcome, state
+
+
 def recorded(actions_BT: Records) -> Actor:
-    return lambda tick, states: np.ascontiguousarray(actions_BT[:, tick])
+    return lambda tick, worlds, states: np.ascontiguousarray(actions_BT[worlds, tick])
 
 
 class BotsEverywhere:
@@ -58,10 +70,10 @@ class BotsEverywhere:
             minds.append(bots.minds[0])
         self._minds, self._actions = stack(minds), zeros(ACTION, len(starts), CHARACTERS)
 
-    def __call__(self, tick: int, states: Records) -> Records:
+    def __call__(self, tick: int, worlds: slice, states: Records) -> Records:
         if tick % INTERVAL == 0:
-            _choose_all(states, self._minds, self._actions)
-        return self._actions
+            _choose_all(states, self._minds[worlds], self._actions[worlds])
+        return self._actions[worlds]
 
 
 @kernel

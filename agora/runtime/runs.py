@@ -6,6 +6,7 @@ saving is still usable.
 
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -66,6 +67,7 @@ def save_arrays(path: Path, arrays: Arrays, notes: Json) -> None:
     try:
         with Folder.at(path.parent).writing():
             save_file(arrays, draft, metadata)
+            shutil.copymode(path.with_name(CONFIG), draft)  # safetensors lets only its owner read
             with open(draft, "rb") as file:
                 os.fsync(file.fileno())
             os.replace(draft, path)

@@ -12,6 +12,8 @@ from agora.tokenize.scene import scenes
 from agora.world.protocols import Renderer
 from agora.world.trajectory import Trajectory
 
+MOST_A_CALL = 256
+
 
 def shown_ticks(block: Trajectory, tick: int, stride: int = 1) -> Iterator[np.ndarray]:
     """The ticks of a block that add a frame, in pieces that end where chunks do.
@@ -26,11 +28,21 @@ def shown_ticks(block: Trajectory, tick: int, stride: int = 1) -> Iterator[np.nd
 
 
 def layout_for(renderer: Renderer) -> Layout:
-    if not all(1 <= side <= LONGEST_SIDE for side in renderer.size) or renderer.frames_per_call < 1:
+    """How a renderer's frames are stored. One that declares nonsense is refused."""
+    size, per_call = np.asarray(renderer.size), np.asarray(renderer.frames_per_call)
+    whole = (size.shape, per_call.shape) == ((2,), ()) and {
+        size.dtype.kind,
+        per_call.dtype.kind,
+    } <= {*"iu"}
+    if not (
+        whole and 1 <= size.min() <= size.max() <= LONGEST_SIDE and 1 <= per_call <= MOST_A_CALL
+    ):
         raise AgoraError(
-            f"a renderer needs sides of 1 to {LONGEST_SIDE} and at least one frame a call; "
+            f"a renderer needs two sides of 1 to {LONGEST_SIDE} and 1 to {MOST_A_CALL} frames a call; "
             f"this one has size {renderer.size} and frames_per_call {renderer.frames_per_call}"
         )
+    if renderer.reads not in ("scene", "actions"):
+        raise AgoraError(f'a renderer reads "scene" or "actions", not {renderer.reads!r}')
     indexed = hasattr(renderer, "draw_indices")
     return picture_layout(renderer.size, getattr(renderer, "palette", None) if indexed else None)
 

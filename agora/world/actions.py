@@ -32,16 +32,21 @@ def as_actions(given: Any) -> Actions:
             f"actions have shape (N, 3): move, aim and button for up to {CHARACTERS} slots; "
             f"these have shape {given.shape}"
         )
-    wrong = (numbers < _LOWEST) | (numbers >= _LIMITS)
-    if wrong.any():
-        slot, field = np.argwhere(wrong)[0]
-        raise AgoraError(
-            f"slot {slot} has {(ACTION.names or ())[field]} {numbers[slot, field]}, "
-            f"but it runs from {_LOWEST[field]} to {_LIMITS[field] - 1}"
-        )
+    check_numbers(numbers)
     actions = zeros(ACTION, CHARACTERS)
     as_numbers(actions)[:] = numbers
     return actions
+
+
+def check_numbers(numbers: np.ndarray) -> None:
+    """Of actions as (..., CHARACTERS, 5)."""
+    wrong = (numbers < _LOWEST) | (numbers >= _LIMITS)
+    if wrong.any():
+        slot, field = np.argwhere(wrong)[0, -2:]
+        raise AgoraError(
+            f"slot {slot} has {(ACTION.names or ())[field]} {numbers[wrong][0]}, "
+            f"but it runs from {_LOWEST[field]} to {_LIMITS[field] - 1}"
+        )
 
 
 def as_numbers(actions: np.ndarray) -> np.ndarray:

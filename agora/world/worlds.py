@@ -4,14 +4,11 @@ from abc import ABC, abstractmethod
 
 from agora.errors import AgoraError
 from agora.world.actions import as_actions
+from agora.world.checks import check_actions, check_outcomes, check_states
 from agora.world.kernel import kernel
-from agora.world.kinds import Animation, Kind
 from agora.world.ledger import apply
-from agora.world.motion import BRANCHES, DIRECTIONS
 from agora.world.records import Records, copy, stack, zeros
-from agora.world.state import CHARACTERS, NOBODY, OUTCOME, SLOTS, STATE, Actions, Outcome, State
-
-_ANIMATIONS, _KINDS = len(Animation), len(Kind)
+from agora.world.state import NOBODY, OUTCOME, Actions, Outcome, State
 
 
 class LedgerWorld(ABC):
@@ -33,17 +30,15 @@ class LedgerWorld(ABC):
 
     def step_all(self, states: Records, actions: Records) -> Records:
         """Advance a batch of states by one tick, in place, and return the outcomes."""
+        check_states(states)
+        check_actions(actions, len(states))
         outcomes = self.decide_all(states, actions)
-        if getattr(outcomes, "dtype", None) != OUTCOME or outcomes.shape != states.shape:
-            raise AgoraError("decide_all returns an outcome for each state: see blank_outcomes")
-        if not _are_meaningful(outcomes):
-            raise AgoraError("an outcome holds a number that names no branch, slot or the like")
+        check_outcomes(outcomes, len(states))
         _apply_all(states, outcomes)
         return outcomes
 
     def restore(self, state: State) -> None:
-        if getattr(state, "dtype", None) != STATE:
-            raise AgoraError(f"a world continues from a state, not from a {type(state).__name__}")
+        check_states(state)
         self._states = stack([state])
 
     def step(self, actions: Actions) -> Outcome:
@@ -62,20 +57,3 @@ class LedgerWorld(ABC):
 def _apply_all(states: Records, outcomes: Records) -> None:
     for world in range(len(states)):
         apply(states[world], outcomes[world])
-
-
-@kernel
-def _are_meaningful(outcomes: Records) -> bool:
-    for world in range(len(outcomes)):
-        for slot in range(CHARACTERS):
-            result = outcomes[world].characters[slot]
-            if not (
-                0 <= result.branch < BRANCHES
-                and 0 <= result.facing < DIRECTIONS
-                and 0 <= result.animation < _ANIMATIONS
-                and NOBODY <= result.source < SLOTS
-                and (result.launch == Kind.NONE or Kind.ARROW <= result.launch < _KINDS)
-                and 0 <= result.launch_direction < DIRECTIONS
-            ):
-                return False
-    return True

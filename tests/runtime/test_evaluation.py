@@ -9,6 +9,7 @@ from click.testing import CliRunner
 
 import agora
 from agora.cli import main
+from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
 from agora.runtime.evaluation.baselines import KeepMoving
 from agora.runtime.evaluation.clips import Clip, choose_clips
@@ -16,7 +17,7 @@ from agora.runtime.evaluation.pixels import entity_mask, psnr, squared_errors, s
 from agora.runtime.evaluation.report import write_report
 from agora.runtime.evaluation.steps import single_step_scores
 from agora.runtime.evaluation.violations import VIOLATIONS, count_violations
-from agora.runtime.rollouts import recorded, roll_out
+from agora.runtime.rollouts import BotsEverywhere, recorded, roll_out
 from agora.tokenize.scene import scenes_of
 from agora.world.actions import as_actions
 from agora.world.kinds import Kind
@@ -134,6 +135,48 @@ def test_step_scores_on_a_worked_case():
     scores = single_step_scores(KeepMoving(), [truth])
     assert (scores["move_accuracy"], scores["blocked_accuracy"]) == (0.7, 0)
     assert (scores["animation_accuracy"], scores["hit_f1"]) == (0.9, None)
+
+
+def test_moves_are_judged_by_where_characters_end_up():
+    class Treadmill(Engine):
+        def step_all(self, states, actions):
+            before = states["characters"]["x"].copy()
+            outcomes = super().step_all(states, actions)
+            states["characters"]["x"] = before
+            return outcomes
+
+    truth = run(arena((Kind.PALADIN, 400, 420)), (10, [(EAST, 0, 0)]))
+    assert single_step_scores(Treadmill(), [truth])["move_accuracy"] == 0
+
+
+def test_a_renderer_may_reuse_its_array(dataset_path):
+    class Thrifty(EngineRenderer):
+        frames = np.zeros((1, 1, 480, 640, 3), np.uint8)
+
+        def draw(self, inputs):
+            self.frames[:] = super().draw(inputs)
+            return self.frames
+
+    clip = Clip(agora.open(dataset_path)[0], 0, 7, 5)
+    assert np.array_equal(clip.drawn_by(Thrifty(), [0])[0], clip.truth((640, 480))[1:])
+
+
+def test_a_plain_world_keeps_its_memory_through_a_rollout():
+    class Plain:
+        def __init__(self):
+            self.inner, self.restores = Engine(), 0
+            self.step, self.save = self.inner.step, self.inner.save
+
+        def restore(self, state):
+            self.restores += 1
+            self.inner.restore(state)
+
+    world, starts = Plain(), stack([played(0).start, played(1).start])
+    apart, together = (
+        roll_out(w, starts, BotsEverywhere(starts, [0, 1]), 30) for w in (world, Engine())
+    )
+    assert world.restores == 2
+    assert [run.entities.tobytes() for run in apart] == [run.entities.tobytes() for run in together]
 
 
 def test_a_hit_must_match_in_tick_and_victim():

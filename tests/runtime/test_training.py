@@ -47,6 +47,17 @@ def test_a_finished_run_is_left_alone(sim_run, state_dataset_path):
     assert (sim_run / WEIGHTS).stat().st_mtime_ns == before
 
 
+def test_a_model_that_cannot_be_resumed_is_not_replaced(sim_run, state_dataset_path, tmp_path):
+    run = shutil.copytree(sim_run, tmp_path / "run")
+    (run / WEIGHTS).unlink()  # as after a kill between the two files of a save
+    train(state_dataset_path, run, TrainConfig(kind="sim", steps=250))
+    assert digests(run) == digests(sim_run)
+    assert (run / WEIGHTS).stat().st_mode == (run / CONFIG).stat().st_mode
+    (run / TRAINING).unlink()
+    with pytest.raises(AgoraError, match="cannot be resumed"):
+        train(state_dataset_path, run, TrainConfig(kind="sim", steps=1))
+
+
 def test_logs_hold_losses_and_pictures(sim_run, layers_run):
     for run in (sim_run, layers_run):
         log = EventAccumulator(str(run / LOGS)).Reload()

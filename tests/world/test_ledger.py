@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
 
+from agora.engine.engine import Engine
 from agora.errors import AgoraError
 from agora.world.actions import as_actions
 from agora.world.kinds import FIGURES, Kind
 from agora.world.ledger import EXTENT, apply
 from agora.world.motion import Branch
 from agora.world.random import below, generator
-from agora.world.records import blank, copy
-from agora.world.state import LEAVE, NOBODY, OUTCOME, Event, Mode
+from agora.world.records import blank, copy, stack, zeros
+from agora.world.state import ACTION, LEAVE, NOBODY, OUTCOME, Event, Mode
 from tests.arena import EAST, WEST, arena, played, run
 
 
@@ -73,6 +74,18 @@ def test_rewards_follow_damage_and_kills():
     assert trajectory.events["event"].tolist() == [Event.MELEE_HIT, Event.DEATH]
     assert trajectory.rewards()[9, :2].tolist() == pytest.approx([1.24, -1.24])
     assert np.count_nonzero(trajectory.rewards()) == 2
+
+
+def test_a_world_refuses_numbers_that_name_nothing():
+    states, actions = stack([arena((Kind.AMAZON, 99, 99))] * 2), zeros(ACTION, 2, 20)
+    with pytest.raises(AgoraError, match=r"shape \(2, 20\)"):
+        Engine().step_all(states, actions[:1])
+    actions["join"][1, 3] = 99
+    with pytest.raises(AgoraError, match="slot 3 has join 99"):
+        Engine().step_all(states, actions)
+    states["characters"]["facing"][0, 0] = 90
+    with pytest.raises(AgoraError, match="names no kind, direction"):
+        Engine().restore(states[0])
 
 
 def test_the_generator_is_splitmix64():

@@ -51,8 +51,7 @@ class Clip:
         """What a renderer reads for this clip: (V, length, ...)."""
         if renderer.reads == "scene":
             return np.stack([self.scenes(view) for view in views])
-        stride = self.episode.stride
-        numbers = as_numbers(self.actions())[stride - 1 :: stride, :, :3].astype(np.int64)
+        numbers = as_numbers(self.actions())[..., :3].astype(np.int64)
         return np.repeat(numbers[None], len(views), axis=0)
 
     def drawn_by(self, renderer: Renderer, views: Sequence[int], seed: int = 0) -> np.ndarray:
@@ -88,7 +87,8 @@ def film(
     renderer.reset(frames=before)
     step = renderer.frames_per_call
     calls = [inputs_VN[:, at : at + step] for at in range(0, inputs_VN.shape[1], step)]
-    return np.concatenate([draw_checked(renderer, call) for call in calls], axis=1)
+    # Copies, as a renderer may reuse its array.
+    return np.concatenate([draw_checked(renderer, call).copy() for call in calls], axis=1)
 
 
 def size_of(renderer: Renderer) -> tuple[int, int]:

@@ -48,7 +48,7 @@ def _compare(
 
     intended = np.zeros((*before.shape, 2), np.int64)
     _intended_steps(before, actions, intended)
-    present, stepped = before["kind"] > 0, same(predicted, after, "dx", "dy")
+    present, stepped = before["kind"] > 0, same(predicted, after, "x", "y")
     moving = (before["health"] > 0) & (actions["move"] > 0)
     blocked = moving & ((after["dx"] != intended[..., 0]) | (after["dy"] != intended[..., 1]))
     hit, claimed = results["damage"] > 0, guess["characters"]["damage"] > 0

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agora.capture.plugins import Maker, make
+from agora.capture.plugins import Maker, blaming_plugins, make
 from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
 from agora.errors import AgoraError
@@ -79,6 +79,24 @@ def evaluate(
     _check_folder(folder, scores["settings"], config.overwrite)
     world: World = make(config.sim, World) if config.sim else Engine()
     renderer: Renderer = make(config.renderer, Renderer) if config.renderer else EngineRenderer()
+    with blaming_plugins("scoring", world, renderer):
+        videos = _score(world, renderer, episodes, config, scores, progress)
+    put_file(folder, REPORT, write_report(scores, videos).encode())
+    put_file(folder, SCORES, json.dumps(scores, indent=1).encode())
+    sweep(folder)
+    return scores
+
+
+def _score(
+    world: World,
+    renderer: Renderer,
+    episodes: list[Episode],
+    config: EvaluationConfig,
+    scores: Json,
+    progress: Progress,
+) -> list[bytes]:
+    """Add to `scores`, and return the report's clips."""
+    digest = scores["settings"]["test_digest"]
     if config.renderer:
         _check_renderer(renderer, episodes[0])
         clips = choose_clips(episodes, digest, config.clips, CLIP_FRAMES)
@@ -103,10 +121,7 @@ def evaluate(
         progress.advance()
     if errors and config.sim and config.renderer and renderer.reads == "scene":
         scores["rollout"] = {name: float(np.mean([e[name] for e in errors])) for name in errors[0]}
-    put_file(folder, REPORT, write_report(scores, videos).encode())
-    put_file(folder, SCORES, json.dumps(scores, indent=1).encode())
-    sweep(folder)
-    return scores
+    return videos
 
 
 def _test_episodes(data: Data, count: int) -> list[Episode]:
@@ -117,7 +132,8 @@ def _test_episodes(data: Data, count: int) -> list[Episode]:
         same_theme = by_theme.setdefault(episode.theme, [])
         if not episode.metadata.get("overlapping") and len(same_theme) < count:
             same_theme.append(episode)
-    turns = [group[n : n + 1] for n in range(count) for group in by_theme.values()]
+    longest = max(map(len, by_theme.values()))
+    turns = [group[n : n + 1] for n in range(longest) for group in by_theme.values()]
     if not any(turns):
         raise AgoraError(
             f"every test episode of {data.root} starts with overlaps, which scores leave out: "
@@ -163,6 +179,11 @@ def _check_renderer(renderer: Renderer, episode: Episode) -> None:
         raise AgoraError(
             "the dataset has no frames to compare a renderer's with: "
             "build it from a capture with frames, or with --draw"
+        )
+    if renderer.reads == "actions" and episode.stride > 1:
+        raise AgoraError(
+            "a renderer that reads actions draws every tick, but the dataset keeps one frame in "
+            f"{episode.stride}: build it without --stride"
         )
     if np.greater(renderer.size, episode.size).any():
         sizes = ["x".join(map(str, size)) for size in (renderer.size, episode.size)]

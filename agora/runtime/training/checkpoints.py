@@ -7,7 +7,7 @@ import torch
 
 from agora.errors import AgoraError
 from agora.models.learner import Learner
-from agora.runtime.runs import TRAINING, WEIGHTS, Arrays, load_arrays, save_arrays
+from agora.runtime.runs import TRAINING, WEIGHTS, Arrays, load_arrays, read_notes, save_arrays
 
 
 @dataclass
@@ -24,13 +24,17 @@ def save(run: Path, learner: Learner, optimizer: torch.optim.Optimizer, tally: T
     for number, state in optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{number}/{name}": value for name, value in state.items()}
     tensors["random"] = torch.get_rng_state()
-    # The weights go first: a run that has finished its steps is never without them.
-    save_arrays(run / WEIGHTS, _arrays(learner.export()), asdict(tally))
     save_arrays(run / TRAINING, _arrays(tensors), asdict(tally))
+    save_arrays(run / WEIGHTS, _arrays(learner.export()), asdict(tally))
 
 
 def resume(run: Path, learner: Learner, optimizer: torch.optim.Optimizer) -> Tally:
     if not (run / TRAINING).exists():
+        if (run / WEIGHTS).exists():
+            raise AgoraError(
+                f"{run} holds a trained model but no {TRAINING}, so it cannot be resumed: "
+                "use the model as it is, or train into another folder"
+            )
         return Tally()
     arrays, notes = load_arrays(run / TRAINING)
     weights: dict[str, torch.Tensor] = {}
@@ -48,7 +52,10 @@ def resume(run: Path, learner: Learner, optimizer: torch.optim.Optimizer) -> Tal
         raise AgoraError(f"{run / TRAINING} does not fit this model") from None
     optimizer.load_state_dict({**optimizer.state_dict(), "state": states})
     torch.set_rng_state(torch.from_numpy(arrays["random"]))
-    return Tally(notes["steps"], notes["seconds"], notes["validation"])
+    tally = Tally(notes["steps"], notes["seconds"], notes["validation"])
+    if not (run / WEIGHTS).exists() or read_notes(run / WEIGHTS)["steps"] != tally.steps:
+        save(run, learner, optimizer, tally)  # the last save was cut off between its two files
+    return tally
 
 
 def _arrays(tensors: dict[str, torch.Tensor]) -> Arrays:
