@@ -38,8 +38,8 @@ def layout_for(renderer: Renderer) -> Layout:
         whole and 1 <= size.min() <= size.max() <= LONGEST_SIDE and 1 <= per_call <= MOST_A_CALL
     ):
         raise AgoraError(
-            f"a renderer needs two sides of 1 to {LONGEST_SIDE} and 1 to {MOST_A_CALL} frames a call; "
-            f"this one has size {renderer.size} and frames_per_call {renderer.frames_per_call}"
+            f"a renderer needs two sides of 1 to {LONGEST_SIDE} and 1 to {MOST_A_CALL} frames a "
+            f"call; this one has size {renderer.size} and frames_per_call {per_call}"
         )
     if renderer.reads not in ("scene", "actions"):
         raise AgoraError(f'a renderer reads "scene" or "actions", not {renderer.reads!r}')

@@ -209,7 +209,7 @@ def test_a_pickled_environment_plays_on_alike():
         ({"max_ticks": 1.5}, "max_ticks"),
         ({"render_mode": "human"}, "rgb_array"),
         ({"sim": EngineRenderer()}, "no restore, step, save"),
-        ({"renderer": Counting("sound")}, "scene, actions"),
+        ({"renderer": Counting("sound")}, '"scene" or "actions"'),
         ({"renderer": Counting(), "ticks_per_step": 3}, "multiple of 2"),
     ],
 )
