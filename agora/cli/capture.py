@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from agora.cli.options import Pair, json_option, maker_for, workers_option
+from agora.cli.options import Pair, json_option, makers_for, themes_option, workers_option
 from agora.cli.output import show, totals, working
 
 
@@ -13,13 +13,7 @@ from agora.cli.output import show, totals, working
 @click.option("--episodes", default=24, metavar="N", help="How many the capture should hold.")
 @click.option("--ticks", default=600, metavar="T", help="An episode's length at most; 30 a second.")
 @click.option("--views", default=4, metavar="V", help="Views to draw: of the first V of 20 slots.")
-@click.option(
-    "--theme",
-    "themes",
-    multiple=True,
-    metavar="NAME",
-    help="cave, crypt, dungeon, jail, sewer or tomb; repeat for several.  [default: all in turn]",
-)
+@themes_option
 @click.option(
     "--mode",
     "modes",
@@ -59,13 +53,7 @@ def command(
     from agora.store.summary import summarize
 
     with working() as progress:
-        for name, option, spec in (
-            ("world", "--sim", sim),
-            ("renderer", "--renderer", renderer),
-            ("policy", "--policy", policy),
-        ):
-            if spec is not None:
-                settings[name] = maker_for(option, spec)
+        settings |= makers_for(sim, renderer, policy)
         config = CaptureConfig(frames=not no_frames, **settings)
         summary = summarize(capture(out, config, workers, progress))
     show(summary, as_json, f"{out}: {totals(summary)}")

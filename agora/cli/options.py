@@ -11,6 +11,13 @@ if TYPE_CHECKING:
     from agora.capture.plugins import Maker
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+themes_option = click.option(
+    "--theme",
+    "themes",
+    multiple=True,
+    metavar="NAME",
+    help="cave, crypt, dungeon, jail, sewer or tomb; repeat for several.  [default: all in turn]",
+)
 workers_option = click.option(
     "--workers", type=int, metavar="W", help="How many work at once.  [default: all allowed cores]"
 )
@@ -30,6 +37,20 @@ class Pair(click.ParamType):
         except ValueError:
             self.fail(f"{value!r} is not two whole numbers such as {self.example}", param, ctx)
         return first, second
+
+
+def makers_for(
+    sim: str | None, renderer: str | None, policy: str | None = None
+) -> dict[str, "Maker"]:
+    """The parts that were given, under the names that configs have for them."""
+    parts = {
+        "world": ("--sim", sim),
+        "renderer": ("--renderer", renderer),
+        "policy": ("--policy", policy),
+    }
+    return {
+        name: maker_for(option, spec) for name, (option, spec) in parts.items() if spec is not None
+    }
 
 
 def maker_for(option: str, spec: str) -> "Maker":

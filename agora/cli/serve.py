@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from agora.cli.options import json_option, maker_for
+from agora.cli.options import json_option, makers_for, themes_option
 from agora.cli.output import working
 
 
@@ -14,13 +14,7 @@ from agora.cli.output import working
 @click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
 @click.option("--renderer", metavar="R", help="The same, to draw the views.")
 @click.option("--mode", default="coop", metavar="MODE", help="coop, boss, deathmatch or skirmish.")
-@click.option(
-    "--theme",
-    "themes",
-    multiple=True,
-    metavar="NAME",
-    help="cave, crypt, dungeon, jail, sewer or tomb; repeat for several.  [default: all in turn]",
-)
+@themes_option
 @click.option("--seed", default=0, metavar="S", help="Decides the maps.")
 @click.option("--host", default="127.0.0.1", metavar="H", help="Any but loopback needs a token.")
 @click.option("--port", default=8000, metavar="P", help="0 takes any free one.")
@@ -54,9 +48,7 @@ def command(sim: str | None, renderer: str | None, as_json: bool, **settings: An
 
     stdout = sys.stdout
     with working() as progress:
-        for name, option, spec in (("world", "--sim", sim), ("renderer", "--renderer", renderer)):
-            if spec is not None:
-                settings[name] = maker_for(option, spec)
+        settings |= makers_for(sim, renderer)
         config = ServeConfig(**settings)
         parts = {"sim": config.world.description, "renderer": config.renderer.description}
 
