@@ -80,7 +80,7 @@ def test_a_report_on_trained_runs(sim_run, layers_run, dataset_path, tmp_path):
     result = evaluate(dataset_path, "--sim", sim_run, "--renderer", layers_run, "--out", tmp_path)
     scores, page = json.loads(result.stdout), (tmp_path / "report.html").read_text()
     assert scores == json.loads((tmp_path / "scores.json").read_text())
-    assert f"{scores['sim']['move_accuracy']:.2%}" in page
+    assert f"{scores['sim']['move_accuracy']:.3%}" in page
     sources = re.findall(r'src="(\w+:[\w/]+)', page)
     assert sorted(sources) == ["data:image/png"] * 3 + ["data:video/mp4"] * 2
     assert "http:" not in page and "https:" not in page and str(sim_run) not in page

@@ -92,7 +92,13 @@ def test_layers_learns_its_pictures_and_bears_wrong_states(layers_run, dataset_p
     # Everyone is some way off, in or behind walls.
     bodies = scene[:, FIRST_PLAYER : FIRST_PLAYER + 20]
     bodies[..., [X, Y]] += np.random.default_rng(0).integers(-30, 30, (2, 20, 2), np.int16)
-    assert psnr(squared_errors(renderer.draw(scene), agora.draw(scene)).mean()) > learned - 6
+    drawn, wanted = renderer.draw(scene), agora.draw(scene)
+    assert (
+        psnr(squared_errors(drawn, wanted).mean()) > psnr(squared_errors(flat, wanted).mean()) + 4
+    )
+    bodies_moved = (wanted != truth).any(axis=-1)
+    errors = [squared_errors(drawn, each)[bodies_moved].mean() for each in (wanted, truth)]
+    assert errors[0] < errors[1] / 2, "the picture follows the tokens, not the training frames"
 
 
 def test_the_environment_runs_on_learned_parts(sim_run, layers_run):

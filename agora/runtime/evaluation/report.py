@@ -17,13 +17,13 @@ from agora.store.video import write_video
 
 _COLOURS = {"model": "#1769aa", "baseline": "#b0b0b0", "engine": "#2e9e5b"}
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; margin: 2em auto; max-width: 1000px; padding: 0 1em }
+body { font: 14px/1.45 system-ui, sans-serif; margin: 2em auto; max-width: 1100px; padding: 0 1em }
 section { display: flex; flex-wrap: wrap; gap: 1em 2.5em; align-items: flex-start }
-table { border-collapse: collapse; width: 470px }
+table { border-collapse: collapse; width: 530px }
 th, td { padding: .2em .5em; text-align: right; border-bottom: 1px solid #ddd; white-space: pre }
 th:first-child, td:first-child { text-align: left }
 td:nth-child(2) { font-weight: 600 }
-img { width: 470px; max-width: 100% }
+img { width: 530px; max-width: 100% }
 video { width: 100%; margin-bottom: .5em }
 """
 

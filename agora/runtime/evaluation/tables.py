@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from agora.store.manifests import Json
 
-_SHARE, _NUMBER = "{:.2%}", "{:.2f}"
+_SHARE, _NUMBER = "{:.3%}", "{:.2f}"
 _ROWS: dict[str, tuple[Any, ...]] = {
     "Single steps from true states": (
         "sim",
