@@ -39,6 +39,10 @@ def load_world(run: Path) -> World:
     with torch.random.fork_rng([]):
         model = Simulation(settings)
     model.load_state_dict({name: torch.from_numpy(values) for name, values in arrays.items()})
+    # With a tick's few rows, a CPU multiplies faster by weights that lie column by column.
+    for layer in model.modules():
+        if isinstance(layer, torch.nn.Linear):
+            layer.weight.data = layer.weight.data.T.contiguous().T
     return WorldServer(model)
 
 

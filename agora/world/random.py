@@ -7,8 +7,11 @@ import numpy as np
 from agora.world.kernel import kernel
 from agora.world.records import Record, blank, record_type
 
-RANDOM = record_type(random="i8")
-"""A generator. Any record with a `random` field serves as one."""
+RANDOM = record_type(random="i8", seed="i8")
+"""A generator. Any record with a `random` field serves as one.
+
+With that field alone, Numba would take the others for subtypes of this one, and warn.
+"""
 
 
 def derive(*parts: int | str) -> int:
@@ -19,7 +22,7 @@ def derive(*parts: int | str) -> int:
 
 def generator(*parts: int | str) -> Record:
     result = blank(RANDOM)
-    result.random = derive(*parts)
+    result.random = result.seed = derive(*parts)
     return result
 
 
