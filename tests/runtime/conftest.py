@@ -1,18 +1,27 @@
 import pytest
 
 from agora.runtime.training.train import TrainConfig, train
+from tests.once import made_once
 
 
 @pytest.fixture(scope="session")
 def sim_run(state_dataset_path, tmp_path_factory):
     """`small`, trained just long enough to walk and to meet walls."""
-    run = tmp_path_factory.mktemp("runs") / "sim"
-    train(state_dataset_path, run, TrainConfig(kind="sim", steps=250))
-    return run
+    return _trained(tmp_path_factory, "sim", state_dataset_path, kind="sim", steps=250)
 
 
 @pytest.fixture(scope="session")
 def layers_run(dataset_path, tmp_path_factory):
-    run = tmp_path_factory.mktemp("runs") / "layers"
-    train(dataset_path, run, TrainConfig(kind="renderer", steps=1000))
-    return run
+    return _trained(tmp_path_factory, "layers", dataset_path, kind="renderer", steps=1000)
+
+
+@pytest.fixture(scope="session")
+def flow_run(small_dataset_path, tmp_path_factory):
+    """`flow-tiny` at 80x60, after a few steps: it draws, but not yet the game."""
+    settings = {"kind": "renderer", "preset": "flow-tiny", "steps": 3}
+    return _trained(tmp_path_factory, "flow", small_dataset_path, **settings)
+
+
+def _trained(factory, name, dataset, **settings):
+    config = TrainConfig(**settings)
+    return made_once(factory, f"runs/{name}", lambda run: train(dataset, run, config))
