@@ -84,6 +84,8 @@ def film(
     np.random.seed(seed)
     if "torch" in sys.modules:
         sys.modules["torch"].manual_seed(seed)
+    if hasattr(renderer, "reseed"):
+        renderer.reseed(seed)
     renderer.reset(frames=before)
     step = renderer.frames_per_call
     calls = [inputs_VN[:, at : at + step] for at in range(0, inputs_VN.shape[1], step)]

@@ -1,0 +1,1 @@
+"""The generative renderer: an autoregressive flow-matching transformer."""

@@ -1,0 +1,131 @@
+"""What a flow renderer is told about the frames to draw: scene tokens, or everyone's actions."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from einops import rearrange
+from torch import Tensor, nn
+
+from agora.models.flow.blocks import normalised
+from agora.models.flow.config import FRAMES, FlowConfig
+from agora.tokenize.stamps import PLANES, SIDE, STAMPS
+from agora.tokenize.tokens import FIELDS, HEIGHT, TOKENS, TYPE, WIDTH, Token, X, Y
+from agora.world.terrain import FULL_LIGHT
+
+BOOST = 8
+"""Multiplies tables whose rows are seldom touched, so that they learn as fast as the rest."""
+VALUES = 64
+"""Of a token's field, other than its position."""
+
+
+def waves(values: Tensor, count: int, slowest: float, fastest: float) -> Tensor:
+    """Sines and cosines of each value, along a new last axis of 2 x count."""
+    rates = torch.logspace(math.log10(slowest), math.log10(fastest), count, device=values.device)
+    angles = values.float()[..., None] * rates
+    return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
+class Footprints(nn.Module):
+    """Adds learned features of each token into the patches that it covers."""
+
+    def __init__(self, config: FlowConfig) -> None:
+        super().__init__()
+        self.config, self.side = config, SIDE // config.cell
+        self.cells = max(round(config.patch * WIDTH / config.size[0] / config.cell), 1)
+        """Along a patch's side."""
+        channels = config.channels
+        self.table = nn.Parameter(0.01 * torch.randn(STAMPS, self.side**2 * channels))
+        self.lighting = nn.Parameter(torch.linspace(0, 1, channels))
+        self.blend = nn.Sequential(
+            nn.Linear(PLANES * channels, 4 * channels), nn.ReLU(), nn.Linear(4 * channels, channels)
+        )
+        self.gather = nn.Linear(FRAMES * self.cells**2 * channels, config.width)
+
+    def forward(self, stamps: Tensor, batch: int) -> Tensor:
+        canvas_NHWC = self._canvas(stamps.long(), batch * FRAMES)
+        canvas_NHWC = self.blend(canvas_NHWC) + canvas_NHWC.unflatten(-1, (PLANES, -1)).sum(-2)
+        config, (rows, columns) = self.config, self.config.grid
+        width, height = (max(round(side * self.cells / config.patch), 1) for side in config.size)
+        if canvas_NHWC.shape[1:3] != (height, width):
+            resized = F.interpolate(canvas_NHWC.movedim(3, 1), (height, width), mode="bilinear")
+            canvas_NHWC = resized.movedim(1, 3)
+        margins = (0, 0, 0, columns * self.cells - width, 0, rows * self.cells - height)
+        patches = rearrange(
+            F.pad(canvas_NHWC, margins) if any(margins) else canvas_NHWC,
+            "(b t) (h y) (w x) c -> b (h w) (t y x c)", t=FRAMES, y=self.cells, x=self.cells,
+        )  # fmt: skip
+        return self.gather(patches)
+
+    def _canvas(self, stamps: Tensor, frames: int) -> Tensor:
+        """(N, H, W, PLANES x channels): each stamp's features, blended into the cells under it."""
+        frame, number, left, top, mirrored, plane, light = stamps.unbind(1)
+        cell, side, channels = self.config.cell, self.side, self.config.channels
+        across, down = self._spread(left % cell / cell), self._spread(top % cell / cell)
+        across = torch.where(mirrored[:, None, None] > 0, across.flip(2), across)
+        gain_SC = BOOST * (1 + (light[:, None] / FULL_LIGHT - 1) * self.lighting)
+        features_SYXC = self.table.index_select(0, number).view(-1, side, side * channels)
+        features_SYXC = down @ (features_SYXC * gain_SC.repeat(1, side)[:, None])
+        features_SXYC = across @ rearrange(features_SYXC, "s y (x c) -> s x (y c)", x=side)
+
+        # A margin of one stamp takes what lies off the screen.
+        height, width = HEIGHT // cell + 2 * side, WIDTH // cell + 2 * side
+        steps = torch.arange(side + 1, device=stamps.device)
+        corner_S = (frame * height + top // cell + side) * width + left // cell + side
+        offsets = PLANES * (steps[:, None] + steps * width).flatten()
+        places = (PLANES * corner_S + plane)[:, None] + offsets
+        canvas = self.table.new_zeros(frames * height * width * PLANES, channels, dtype=torch.float)
+        canvas.index_add_(0, places.flatten(), features_SXYC.reshape(-1, channels).float())
+        return canvas.view(frames, height, width, -1)[:, side:-side, side:-side]
+
+    def _spread(self, shifts_S: Tensor) -> Tensor:
+        """(S, side + 1, side): the share of each cell that falls into each, after a shift."""
+        steps = torch.arange(self.side + 1, device=shifts_S.device)
+        return (1 - (steps[:, None] - steps[:-1] - shifts_S[:, None, None]).abs()).clamp(min=0)
+
+
+class SceneTokens(nn.Module):
+    """Every token of both frames as a vector, for the blocks to attend to."""
+
+    def __init__(self, width: int, features: int = 128) -> None:
+        super().__init__()
+        self.fields = nn.EmbeddingBag(len(Token) * FIELDS * VALUES, features, mode="sum")
+        self.place = nn.Linear(64, features)
+        self.slots = nn.Parameter(0.02 * torch.randn(FRAMES * TOKENS, features))
+        self.widen = nn.Sequential(nn.Linear(features, width), nn.GELU(), nn.Linear(width, width))
+
+    def forward(self, scenes_BTLF: Tensor) -> Tensor:
+        tokens = scenes_BTLF.flatten(1, 2).long()
+        values = tokens % VALUES
+        values[..., X : Y + 1] = 0
+        fields = tokens[..., TYPE, None].clamp(0, len(Token) - 1) * FIELDS
+        rows = (fields + torch.arange(FIELDS, device=tokens.device)) * VALUES + values
+        meaning = self.fields(rows.flatten(0, 1)).unflatten(0, tokens.shape[:2]) / FIELDS**0.5
+        place = self.place(waves(tokens[..., X : Y + 1], 16, 0.003, 1).flatten(2))
+        return normalised(self.widen(meaning + place + BOOST * self.slots))
+
+
+class Controls(nn.Module):
+    """Every agent's actions before each of the two frames, as one vector."""
+
+    def __init__(self, config: FlowConfig) -> None:
+        super().__init__()
+        self.config = config
+        features = 1 + sum(count or 1 for count in config.choices)
+        self.embed = nn.Linear(FRAMES * config.stride * config.agents * features, config.width)
+        nn.init.normal_(
+            self.embed.weight, std=(FRAMES * config.agents * len(config.choices)) ** -0.5
+        )
+
+    def forward(self, actions: Tensor) -> Tensor:
+        """`actions` is (B, FRAMES, [stride,] agents, numbers), NaN where absent or unknown."""
+        config, known = self.config, actions[..., :1].isfinite()
+        parts = [known.float()]
+        described = zip(config.choices, config.centres, config.spreads, strict=True)
+        for number, (count, centre, spread) in enumerate(described):
+            values = actions[..., number, None] - centre
+            if count:
+                parts.append((values == torch.arange(count, device=values.device)).float())
+            else:
+                parts.append((values / spread).nan_to_num(0).clamp(-8, 8))
+        return self.embed(torch.cat(parts, dim=-1).flatten(1))

@@ -1,0 +1,102 @@
+"""The shape of a flow renderer, and its presets."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+from agora.errors import AgoraError
+from agora.tokenize.stamps import SIDE
+from agora.tokenize.tokens import HEIGHT, TOKENS, WIDTH
+
+FRAMES = 2
+"""Drawn in one call."""
+SMALLEST_PATCH = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class FlowConfig:
+    size: tuple[int, int] = (WIDTH, HEIGHT)
+    """Width and height of a frame. Training sets it to the dataset's."""
+    patches: int
+    """About how many a frame is cut into. A patch holds its pixels in both frames."""
+    width: int
+    depth: int
+    heads: int
+    attends: bool
+    """Whether each block also attends to all the scene tokens."""
+    cell: int
+    """Screen pixels along the side of one cell of a token's learned features."""
+    channels: int
+    """Features in such a cell."""
+
+    history: int = 2
+    """How many of the view's own frames it is shown."""
+    history_dropout: float = 0.8
+    history_noise: float = 0.3
+    """The most that is added to kept history, as a deviation on pixels that run from -1 to 1."""
+
+    reads: Literal["scene", "actions"] = "scene"
+    agents: int = 0
+    stride: int = 1
+    """Actions of each agent between two frames."""
+    choices: tuple[int, ...] = ()
+    """For each number of an action: how many values it takes, or 0 if it is continuous."""
+    centres: tuple[float, ...] = ()
+    spreads: tuple[float, ...] = ()
+    """For each number: what is taken from it, and then what a continuous one is divided by."""
+
+    batch: int
+    """Clips a step, on each rank."""
+    rate: float
+    sharded: bool = False
+    """Whether several ranks split the weights between them by default."""
+
+    def __post_init__(self) -> None:
+        for name in ("size", "choices", "centres", "spreads"):  # JSON has only lists
+            object.__setattr__(self, name, tuple(getattr(self, name)))
+        if not 0 <= self.history_dropout <= 1:
+            raise AgoraError(f"--history-dropout runs from 0 to 1, not {self.history_dropout}")
+        if min(self.batch, self.history, self.patches, *self.size) < 1:
+            raise AgoraError("--batch, history, patches and size must each be at least 1")
+        if self.width % (4 * self.heads) or SIDE % self.cell:
+            raise AgoraError(
+                f"width={self.width} must be a multiple of 4 x heads={self.heads}, "
+                f"and cell={self.cell} must divide {SIDE}"
+            )
+
+    @property
+    def patch(self) -> int:
+        """Pixels along a patch's side."""
+        return max(math.ceil(math.sqrt(math.prod(self.size) / self.patches)), SMALLEST_PATCH)
+
+    @property
+    def grid(self) -> tuple[int, int]:
+        """Rows and columns of patches. The last of each may reach past the frame."""
+        return math.ceil(self.size[1] / self.patch), math.ceil(self.size[0] / self.patch)
+
+    @property
+    def context(self) -> int:
+        """How many scene tokens the blocks attend to."""
+        return FRAMES * TOKENS if self.attends and self.reads == "scene" else 0
+
+    def training_flops(self) -> float:
+        """Of the blocks' matrix products, forward and backward, for one clip."""
+        length, width = math.prod(self.grid), self.width
+        products = length * width * (12 * width + 2 * length)
+        if self.context:
+            products += 2 * width * (width * (length + self.context) + length * self.context)
+        return 6.0 * self.depth * products
+
+
+TINY = FlowConfig(
+    size=(80, 60), patches=300, width=128, depth=3, heads=2, attends=False,
+    cell=8, channels=6, batch=8, rate=2e-3,
+)  # fmt: skip
+SMALL = FlowConfig(
+    patches=1200, width=512, depth=8, heads=8, attends=True,
+    cell=4, channels=16, batch=16, rate=1e-3,
+)  # fmt: skip
+FULL = FlowConfig(
+    patches=768, width=1536, depth=26, heads=12, attends=True,
+    cell=4, channels=16, batch=16, rate=2e-4, sharded=True,
+)  # fmt: skip

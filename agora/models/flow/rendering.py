@@ -1,0 +1,106 @@
+"""A trained flow network as a `Renderer`."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from agora.errors import AgoraError
+from agora.models.flow.config import FRAMES
+from agora.models.flow.graphs import Graphed
+from agora.models.flow.network import Conditions, FlowNetwork, Given, to_colours, to_pixels
+from agora.tokenize.stamps import stamps
+from agora.tokenize.tokens import FIELDS, TOKENS, as_scenes
+
+STEPS, MOST_STEPS = 4, 1000
+OWN_NOISE = 0.02
+"""The network is told that its own frames hold this much noise, so that it corrects them."""
+
+
+class FlowRenderer:
+    """Keeps each view's last frames on the network's device. A full reset also resets the noise."""
+
+    frames_per_call = FRAMES
+
+    def __init__(self, network: FlowNetwork, steps: int = STEPS) -> None:
+        if not 1 <= steps <= MOST_STEPS:
+            raise AgoraError(f"--sampling-steps runs from 1 to {MOST_STEPS}, not {steps}")
+        self.network, self.steps, self.config = network.eval(), steps, network.config
+        self.size, self.reads = self.config.size, self.config.reads
+        self._device = network.places.device
+        self._random, self._seed = torch.Generator(self._device), 0
+        self._sample = self._sample_eagerly
+        self._bfloat16 = False
+        if self._device.type == "cuda":
+            with torch.cuda.device(self._device):
+                self._bfloat16 = torch.cuda.is_bf16_supported(including_emulation=False)
+            for block in network.blocks:
+                block.to(torch.bfloat16 if self._bfloat16 else torch.float32).compile(dynamic=False)
+            self._sample = Graphed(self._sample_eagerly, self._device)  # type: ignore[assignment]
+        self.reset()
+
+    def reseed(self, seed: int) -> None:
+        """Choose the noise that follows each full reset."""
+        self._seed = seed
+
+    def reset(self, views: Sequence[int] | None = None, frames: np.ndarray | None = None) -> None:
+        if views is None:
+            self._random.manual_seed(self._seed)
+            self._history = self._blank(0, self.config.history)
+            self._noise = torch.zeros(0, device=self._device)
+            views = range(0 if frames is None else len(frames))
+        chosen = list(views)
+        self._make_room(max(chosen, default=-1) + 1)
+        self._noise[chosen] = -1
+        if frames is not None:
+            self._history[chosen] = to_pixels(torch.tensor(frames, device=self._device))[:, None]
+            self._noise[chosen] = 0
+
+    @torch.no_grad()
+    def draw(self, inputs: np.ndarray) -> np.ndarray:
+        views = len(inputs)
+        self._make_room(views)
+        given = Given(self._history[:views], self._noise[:views], *self._tensors(inputs))
+        noise = self._blank(views, FRAMES).normal_(generator=self._random)
+        with torch.autocast(self._device.type, torch.bfloat16, self._bfloat16, cache_enabled=False):
+            *parts, contexts = self.network.condition(given)
+            pixels = self._sample(noise, *parts, *(x for x in contexts[:1] if x is not None))
+        self._history[:views] = torch.cat([given.history, pixels], dim=1)[:, FRAMES:]
+        self._noise[:views] = OWN_NOISE
+        return to_colours(pixels).contiguous().cpu().numpy()
+
+    def _sample_eagerly(self, noise: Tensor, *parts: Tensor) -> Tensor:
+        patches, summary, last, turns, *context = parts
+        contexts: list[Tensor | None] = [context[0] if context else None] * self.config.depth
+        conditions = self.network.for_sampling(Conditions(patches, summary, last, turns, contexts))
+        return self.network.sample(noise, conditions, self.steps)
+
+    def _tensors(self, inputs: np.ndarray) -> tuple[Tensor, Tensor | None]:
+        config = self.config
+        steps = (config.stride,) if config.stride > 1 else ()
+        wanted = (TOKENS, FIELDS)
+        each = wanted if self.reads == "scene" else (*steps, config.agents, len(config.choices))
+        if inputs.shape[1:] != (FRAMES, *each):
+            raise AgoraError(
+                f"this renderer reads {self.reads} of shape {('V', FRAMES, *each)}, "
+                f"not {inputs.shape}"
+            )
+        if self.reads == "actions":
+            actions = [own_first(inputs[view], view) for view in range(len(inputs))]
+            return torch.tensor(np.stack(actions), dtype=torch.float, device=self._device), None
+        placed = torch.from_numpy(stamps(as_scenes(inputs))).to(self._device)
+        return torch.tensor(inputs, device=self._device), placed
+
+    def _make_room(self, views: int) -> None:
+        if (missing := views - len(self._noise)) > 0:
+            self._history = torch.cat([self._history, self._blank(missing, self.config.history)])
+            self._noise = torch.cat([self._noise, self._noise.new_full((missing,), -1)])
+
+    def _blank(self, views: int, frames: int) -> Tensor:
+        return torch.zeros(views, frames, self.size[1], self.size[0], 3, device=self._device)
+
+
+def own_first(actions: np.ndarray, slot: int) -> np.ndarray:
+    """Actions (..., agents, numbers), turned so that those of a view's own agent come first."""
+    return np.roll(actions, -slot, axis=-2)
