@@ -13,14 +13,39 @@ from agora.errors import needing_extra
 @click.argument("kind", type=click.Choice(["sim", "renderer"]))
 @click.argument("dataset")
 @click.option("--out", metavar="RUN", help="The run's folder.")
-@click.option("--preset", metavar="NAME", help="sim: small (default) or base. renderer: layers.")
+@click.option(
+    "--preset",
+    metavar="NAME",
+    help="sim: small (default) or base. "
+    "renderer: layers (default), flow-tiny, flow-small or flow-full.",
+)
 @click.option(
     "--minutes", type=float, metavar="M", help="In all, over every resume.  [default: 10]"
 )
 @click.option("--steps", type=int, metavar="N", help="In all, in place of --minutes.")
 @click.option("--seed", default=0, metavar="S", help="Decides the first weights and the batches.")
+@click.option("--batch", type=int, metavar="N", help="On each rank.  [default: the preset's]")
+@click.option(
+    "--history-dropout",
+    type=float,
+    metavar="F",
+    help="flow: the share of clips that lose their history.  [default: 0.8]",
+)
 @click.option("--device", metavar="D", help="Such as cpu or cuda:1.  [default: a GPU if present]")
 @click.option("--threads", type=int, metavar="T", help="CPU threads.  [default: cores - 1]")
+@click.option(
+    "--readers", type=int, metavar="T", help="flow: threads that read clips.  [default: by cores]"
+)
+@click.option("--accumulate", default=1, metavar="N", help="Batches for each step, on each rank.")
+@click.option(
+    "--shard/--no-shard",
+    default=None,
+    help="flow: split the model over torchrun's ranks.  [default: only flow-full]",
+)
+@click.option("--compile", is_flag=True, help="flow: compile the transformer's blocks.")
+@click.option(
+    "--checkpoint-activations", is_flag=True, help="flow: compute blocks twice, to save memory."
+)
 @click.option("--dry-run", is_flag=True, help="Print the parameters without allocating them.")
 @json_option
 def command(dataset: str, out: str | None, dry_run: bool, as_json: bool, **settings: Any) -> None:
@@ -31,22 +56,28 @@ def command(dataset: str, out: str | None, dry_run: bool, as_json: bool, **setti
     \b
     Example:
       agora train sim data/dataset --out runs/sim --minutes 10
+      torchrun --standalone --nproc-per-node 8 -m agora train renderer \\
+        data/dataset --out runs/flow --preset flow-full --compile
     """
     if out is None and not dry_run:
         raise click.UsageError("Missing option '--out'.")
     with needing_extra("train"):
         from agora.runtime.training import train
+        from agora.runtime.training.ranks import joined
 
-    config = train.TrainConfig(**settings)
-    if out is None or dry_run:
-        result = train.dry_run(config)
-        details = [f"{name} {value}" for name, value in result["model"].items()]
-    else:
-        with working() as progress:
-            result = train.train(dataset, out, config, progress)
-        details = [f"{result['steps']:,} steps in {result['seconds'] / 60:.1f} minutes, in {out}"]
-        details += [
-            f"validation {name} {value:.4g}" for name, value in result["validation"].items()
-        ]
-    heading = f"{result['preset']}: {result['parameters']:,} parameters"
-    show(result, as_json, "\n  ".join([heading, *details]))
+    with joined() as ranks:
+        config = train.TrainConfig(**settings)
+        if out is None or dry_run:
+            result = train.dry_run(config)
+            details = [f"{name} {value}" for name, value in result["model"].items()]
+        else:
+            with working() as progress:
+                result = train.train(dataset, out, config, progress, ranks)
+            details = [
+                f"{result['steps']:,} steps in {result['seconds'] / 60:.1f} minutes, in {out}",
+                f"{result['data_wait']:.1%} of the time spent waiting for data",
+                *(f"validation {name} {value:.4g}" for name, value in result["validation"].items()),
+            ]
+    if ranks.first:
+        heading = f"{result['preset']}: {result['parameters']:,} parameters"
+        show(result, as_json, "\n  ".join([heading, *details]))

@@ -20,11 +20,16 @@ class AveragingAdamW(torch.optim.AdamW):
         self._weights: list[Tensor] = list(network.parameters())
         self._averages: list[Tensor] = list(average.parameters())
         self._rate, self._warmup, self._plateau = rate, warmup, plateau
+        self._steps = 0  # AdamW's own count lies on the GPU, and reading it would wait
         super().__init__(self._weights, rate, (0.9, 0.98), weight_decay=0.02, fused=True)
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self._steps = int(self.state.get(self._weights[0], {}).get("step", 0))
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
-        step = int(self.state.get(self._weights[0], {}).get("step", 0)) + 1
+        self._steps = step = self._steps + 1
         scale = min(step / self._warmup, 1, math.sqrt(self._plateau / step))
         self.param_groups[0]["lr"] = self._rate * scale
         nn.utils.clip_grad_norm_(self._weights, 0.5, foreach=True)

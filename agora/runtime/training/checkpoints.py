@@ -1,13 +1,19 @@
-"""A learner, its optimiser and its progress, to and from a run's folder."""
+"""A learner, its optimiser and its progress, to and from a run's folder.
+
+The files hold whole tensors, so they fit any number of ranks, sharded or not. Every rank takes
+part in saving and resuming, and only the first touches the folder.
+"""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from agora.errors import AgoraError
-from agora.models.learner import Learner
-from agora.runtime.runs import TRAINING, WEIGHTS, Arrays, load_arrays, read_notes, save_arrays
+from agora.runtime.runs import TRAINING, WEIGHTS, load_arrays, read_notes, save_arrays
+from agora.runtime.training.scaling import gathered, spread
+from agora.runtime.training.trainer import Trainer
 
 
 @dataclass
@@ -15,48 +21,80 @@ class Tally:
     """How far a run has come, over all the commands that worked on it."""
 
     steps: int = 0
+    batches: int = 0
+    """Over all ranks. It is also the number of the next one."""
     seconds: float = 0
+    data_wait: float = 0
+    """The latest command's `Trainer.data_wait`, on the rank that waited most."""
     validation: dict[str, float] = field(default_factory=dict)
 
 
-def save(run: Path, learner: Learner, optimizer: torch.optim.Optimizer, tally: Tally) -> None:
-    tensors = {f"model/{name}": value for name, value in learner.state_dict().items()}
-    for number, state in optimizer.state_dict()["state"].items():
+def save(run: Path, trainer: Trainer, tally: Tally) -> None:
+    ranks = trainer.hardware.ranks
+
+    def write(file: str, tensors: dict[str, Tensor]) -> None:
+        arrays = {}
+        for name, tensor in tensors.items():
+            whole = gathered(tensor)
+            if ranks.first:
+                arrays[name] = whole.cpu().contiguous().numpy()
+        if ranks.first:
+            save_arrays(run / file, arrays, asdict(tally))
+        ranks.wait()
+
+    tensors = {f"model/{name}": value for name, value in trainer.learner.state_dict().items()}
+    for number, state in trainer.optimizer.state_dict()["state"].items():
         tensors |= {f"optimizer/{number}/{name}": value for name, value in state.items()}
-    tensors["random"] = torch.get_rng_state()
-    save_arrays(run / TRAINING, _arrays(tensors), asdict(tally))
-    save_arrays(run / WEIGHTS, _arrays(learner.export()), asdict(tally))
+    write(TRAINING, tensors)
+    write(WEIGHTS, trainer.learner.export())
 
 
-def resume(run: Path, learner: Learner, optimizer: torch.optim.Optimizer) -> Tally:
+def resume(run: Path, trainer: Trainer) -> Tally:
+    hardware, optimizer, own = trainer.hardware, trainer.optimizer, trainer.learner.state_dict()
+    ranks = hardware.ranks
+    stored, tally, cut_off = _read(run, own) if ranks.first else ({}, Tally(), False)
+    layout = {name: (tuple(x.shape), str(x.dtype).split(".")[1]) for name, x in stored.items()}
+    layout, tally, cut_off = ranks.from_first((layout, tally, cut_off))
+    if not layout:
+        return tally
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    states: dict[int, dict[str, Tensor]] = {}
+    for name, (shape, dtype) in layout.items():
+        if ranks.first:
+            whole = stored.pop(name)
+        else:
+            whole = torch.empty(shape, dtype=getattr(torch, dtype), device="meta")
+        part, _, rest = name.partition("/")
+        if part == "model":
+            own[rest].copy_(spread(whole, own[rest], hardware))
+        elif part == "optimizer":
+            number, _, key = rest.partition("/")
+            states.setdefault(int(number), {})[key] = spread(whole, weights[int(number)], hardware)
+    optimizer.load_state_dict({**optimizer.state_dict(), "state": states})
+    if cut_off:
+        save(run, trainer, tally)
+    return tally
+
+
+def _read(run: Path, own: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tally, bool]:
+    """The last item is whether the last save was cut off between its two files."""
     if not (run / TRAINING).exists():
         if (run / WEIGHTS).exists():
             raise AgoraError(
                 f"{run} holds a trained model but no {TRAINING}, so it cannot be resumed: "
                 "use the model as it is, or train into another folder"
             )
-        return Tally()
+        return {}, Tally(), False
     arrays, notes = load_arrays(run / TRAINING)
-    weights: dict[str, torch.Tensor] = {}
-    states: dict[int, dict[str, torch.Tensor]] = {}
-    for name, values in arrays.items():
-        part, _, rest = name.partition("/")
-        if part == "model":
-            weights[rest] = torch.from_numpy(values)
-        elif part == "optimizer":
-            number, _, key = rest.partition("/")
-            states.setdefault(int(number), {})[key] = torch.from_numpy(values)
-    try:
-        learner.load_state_dict(weights)
-    except RuntimeError:
-        raise AgoraError(f"{run / TRAINING} does not fit this model") from None
-    optimizer.load_state_dict({**optimizer.state_dict(), "state": states})
-    torch.set_rng_state(torch.from_numpy(arrays["random"]))
-    tally = Tally(notes["steps"], notes["seconds"], notes["validation"])
-    if not (run / WEIGHTS).exists() or read_notes(run / WEIGHTS)["steps"] != tally.steps:
-        save(run, learner, optimizer, tally)  # the last save was cut off between its two files
-    return tally
-
-
-def _arrays(tensors: dict[str, torch.Tensor]) -> Arrays:
-    return {name: value.detach().cpu().contiguous().numpy() for name, value in tensors.items()}
+    shapes = {name: values.shape for name, values in arrays.items() if name.startswith("model/")}
+    if shapes != {f"model/{name}": tuple(tensor.shape) for name, tensor in own.items()}:
+        raise AgoraError(f"{run / TRAINING} does not fit this model")
+    tally = Tally(
+        steps=notes["steps"],
+        batches=notes.get("batches", notes["steps"]),
+        seconds=notes["seconds"],
+        data_wait=notes.get("data_wait", 0),
+        validation=notes["validation"],
+    )
+    cut_off = not (run / WEIGHTS).exists() or read_notes(run / WEIGHTS)["steps"] != tally.steps
+    return {name: torch.from_numpy(values) for name, values in arrays.items()}, tally, cut_off

@@ -6,37 +6,25 @@ import signal
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
 
 import numpy as np
 import torch
-from torch.utils.tensorboard import SummaryWriter
 
 from agora.errors import AgoraError
-from agora.models.learner import Learner
-from agora.runtime.runs import LOGS
+from agora.runtime.training.batches import Batches, Feed
 from agora.runtime.training.checkpoints import Tally, resume, save
-from agora.runtime.training.hardware import Hardware
+from agora.runtime.training.logs import Log
+from agora.runtime.training.scaling import gathered
+from agora.runtime.training.trainer import Trainer
 from agora.store.progress import Progress
 
 SAVE_SECONDS = 120
+SAVE_SHARE = 0.05
+"""Of the time, at most: a model that is slow to score and save is saved less often."""
 LOG_STEPS = 50
-
-
-class Feed(Protocol):
-    """A model's data."""
-
-    def batch(self, step: int) -> Any:
-        """Decided by the step alone, so that a resumed run sees what an unbroken one would."""
-
-    def validation(self) -> Iterable[Any]:
-        """Held-out batches, the same on every call."""
-
-    def picture(self, learner: Any) -> np.ndarray:
-        """uint8 (H, W, 3): the model beside the truth, on held-out data."""
 
 
 @dataclass(frozen=True)
@@ -55,72 +43,93 @@ class Budget:
 
 
 def fit(
-    run: Path, learner: Learner, feed: Feed, budget: Budget, hardware: Hardware, progress: Progress
+    run: Path, trainer: Trainer, feed: Feed, budget: Budget, readers: int, progress: Progress
 ) -> Tally:
-    """Train until the budget is spent. Ctrl-C saves, and is then raised again."""
-    learner.to(hardware.device)
-    optimizer = learner.optimizer()
-    tally = resume(run, learner, optimizer)
+    """Train until the budget is spent. Ctrl-C, on any rank, saves and is then raised again.
+
+    Ranks agree on the time and on Ctrl-C after each step, so they all save and stop together.
+    """
+    ranks = trainer.hardware.ranks
+    tally = resume(run, trainer)
     if tally.steps:
         progress.note(f"Resuming after {tally.steps:,} steps and {tally.seconds / 60:.1f} minutes.")
-    before, unit = int(budget.spent(tally)), "seconds" if budget.steps is None else "steps"
-    progress.begin("Training", max(math.ceil(budget.total) - before, 1), unit)
+    shown, unit = int(budget.spent(tally)), "seconds" if budget.steps is None else "steps"
+    progress.begin("Training", max(math.ceil(budget.total) - shown, 1), unit)
 
-    with SummaryWriter(run / LOGS, purge_step=tally.steps + 1) as log, _held_interrupt() as stop:
-        began, saved, shown = time.monotonic() - tally.seconds, tally.seconds, before
-        unsaved = False
-        while budget.spent(tally) < budget.total and not stop.is_set():
-            with hardware.autocast():
-                loss, metrics = learner.loss(feed.batch(tally.steps))
-            _check_finite(loss.item(), tally, run)
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            tally.steps, tally.seconds, unsaved = tally.steps + 1, time.monotonic() - began, True
+    with (
+        _held_interrupt() as interrupt,
+        contextlib.closing(Log(run if ranks.first else None, tally.steps, progress)) as log,
+        contextlib.closing(
+            Batches(feed.batch, tally.batches, readers, trainer.hardware)
+        ) as batches,
+    ):
+        began, due = time.monotonic() - tally.seconds, tally.seconds + SAVE_SECONDS
+        losses: list[torch.Tensor | float] = []
+        stopped, finished = 0.0, budget.spent(tally) >= budget.total
+        while not finished:
+            metrics = trainer.step(batches)
+            losses.append(metrics["loss"])
+            tally.steps += 1
+            tally.batches += trainer.batches_per_step
+            stopped, tally.seconds, tally.data_wait = ranks.most(
+                interrupt.is_set(), time.monotonic() - began, trainer.data_wait
+            )
+            finished = bool(stopped) or budget.spent(tally) >= budget.total
 
             if tally.steps % LOG_STEPS == 1:
-                for name, value in {"loss": loss.detach(), **metrics}.items():
-                    log.add_scalar(f"train/{name}", float(value), tally.steps)
+                _check_losses(losses, tally, run)
+                means = {name: ranks.mean(float(value)) for name, value in metrics.items()}
+                log.numbers("train", means | {"data_wait": tally.data_wait}, tally.steps)
             if (done := int(min(budget.spent(tally), budget.total))) > shown:
                 progress.advance(done - shown)
                 shown = done
-            if tally.seconds - saved >= SAVE_SECONDS:
-                _validate(learner, feed, hardware, tally, log, run)
-                save(run, learner, optimizer, tally)
-                saved, unsaved = tally.seconds, False
-        if unsaved:
-            _validate(learner, feed, hardware, tally, log, run)
-            save(run, learner, optimizer, tally)
-    if stop.is_set():
+            if finished or tally.seconds >= due:
+                _check_losses(losses, tally, run)
+                _check_weights(trainer, tally, run)
+                # torchrun gives ranks that it has interrupted only a little time.
+                if not stopped or ranks.count == 1:
+                    _validate(trainer, feed, tally, log, run)
+                save(run, trainer, tally)
+                [now] = ranks.most(time.monotonic() - began)
+                due = now + max(SAVE_SECONDS, (now - tally.seconds) / SAVE_SHARE)
+    if stopped:
         raise KeyboardInterrupt
     return tally
 
 
-def _validate(
-    learner: Learner, feed: Feed, hardware: Hardware, tally: Tally, log: SummaryWriter, run: Path
-) -> None:
-    """Score held-out data. Weights that have gone bad are caught here, before they are saved."""
-    for weight in learner.parameters():
-        _check_finite(weight.detach().sum().item(), tally, run)
-    values = defaultdict(list)
+def _validate(trainer: Trainer, feed: Feed, tally: Tally, log: Log, run: Path) -> None:
+    """Score held-out data, with the same noise every time. All ranks score the same batches."""
+    learner, values = trainer.learner, defaultdict(list)
     learner.eval()
-    with torch.no_grad(), torch.random.fork_rng([]), hardware.autocast():
+    trainer.hardware.seed(0)
+    with torch.no_grad(), trainer.hardware.autocast():
         for batch in feed.validation():
             loss, metrics = learner.loss(batch)
             for name, value in {"loss": loss, **metrics}.items():
                 values[name].append(float(value))
         tally.validation = {name: float(np.mean(each)) for name, each in values.items()}
-        _check_finite(tally.validation["loss"], tally, run)
-        log.add_image("sample", feed.picture(learner), tally.steps, dataformats="HWC")
+        _check_finite(tally.validation["loss"], tally.steps, run)
+        log.picture(feed.picture(learner), tally.steps)
     learner.train()
-    for name, value in tally.validation.items():
-        log.add_scalar(f"validation/{name}", value, tally.steps)
+    log.numbers("validation", tally.validation, tally.steps)
 
 
-def _check_finite(value: float, tally: Tally, run: Path) -> None:
+def _check_losses(losses: list[torch.Tensor | float], tally: Tally, run: Path) -> None:
+    """Empties the list. Reading a loss waits for the GPU, so they are read many at a time."""
+    for steps, loss in enumerate(losses, tally.steps - len(losses)):
+        _check_finite(float(loss), steps, run)
+    losses.clear()
+
+
+def _check_weights(trainer: Trainer, tally: Tally, run: Path) -> None:
+    for weight in trainer.learner.parameters():
+        _check_finite(gathered(weight.detach().sum()).item(), tally.steps, run)
+
+
+def _check_finite(value: float, steps: int, run: Path) -> None:
     if not math.isfinite(value):
         raise AgoraError(
-            f"the loss or a weight is {value} after {tally.steps:,} steps, so training stopped. "
+            f"the loss or a weight is {value} after {steps:,} steps, so training stopped. "
             f"The last good checkpoint in {run}, if there is one, is unchanged"
         )
 

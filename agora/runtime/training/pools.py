@@ -15,7 +15,7 @@ VALIDATION_SEED = 2**31
 
 
 class PooledFeed(ABC):
-    """A `Feed` whose pool number p serves steps from `p * steps_per_pool` on.
+    """A `Feed` whose pool number p serves batches from `p * steps_per_pool` on.
 
     The next pool is read on a thread while this one is trained on.
     """
@@ -34,11 +34,11 @@ class PooledFeed(ABC):
     def pool(self, positions: list[int], steps: int, random: np.random.Generator) -> list[Any]:
         """Batches for some steps, from among these episodes."""
 
-    def batch(self, step: int) -> Any:
-        number, place = divmod(step, self.steps_per_pool)
-        if number + 1 not in self._pools or number not in self._pools:
-            self._pools = {n: self._pools.get(n) or self._read(n) for n in (number, number + 1)}
-        return self._pools[number].result()[place]
+    def batch(self, number: int) -> Any:
+        pool, place = divmod(number, self.steps_per_pool)
+        if pool + 1 not in self._pools or pool not in self._pools:
+            self._pools = {n: self._pools.get(n) or self._read(n) for n in (pool, pool + 1)}
+        return self._pools[pool].result()[place]
 
     def _read(self, number: int) -> Future[list[Any]]:
         random = np.random.default_rng([self.seed, number])

@@ -1,26 +1,26 @@
 """From a dataset and a preset's name to a trained run."""
 
+import contextlib
 import json
 import math
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
 from agora.capture.farm import allowed_cores
 from agora.errors import AgoraError
-from agora.models.layers.training import LAYERS, LayersLearner
-from agora.models.learner import Learner
-from agora.models.simulation import BASE, SMALL, SimulationLearner
 from agora.runtime.runs import CONFIG, LAYOUTS, RUN_VERSION, read_config
 from agora.runtime.splits import check_tokens
-from agora.runtime.training.hardware import choose_hardware
-from agora.runtime.training.layers_feed import LayersFeed
-from agora.runtime.training.loop import Budget, Feed, fit
-from agora.runtime.training.simulation_feed import SimulationFeed
-from agora.store.collection import Data, open_data
+from agora.runtime.training.hardware import Hardware, choose_hardware
+from agora.runtime.training.loop import Budget, fit
+from agora.runtime.training.pools import PooledFeed
+from agora.runtime.training.presets import PRESETS, Recipe
+from agora.runtime.training.ranks import ALONE, Ranks
+from agora.runtime.training.scaling import Scaling
+from agora.runtime.training.trainer import Trainer
+from agora.store.collection import open_data
 from agora.store.drafts import PARTIAL, put_file, sole_writer, sweep
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
@@ -28,22 +28,11 @@ from agora.store.progress import SILENT, Progress
 from agora.store.schema import check_settings
 
 DEFAULT_MINUTES = 10
-
-
-class Recipe(NamedTuple):
-    config: Any
-    learner: Callable[[Any], Learner]
-    feed: Callable[[Data, Any, int], Feed]
-
-
-PRESETS = {
-    "sim": {
-        "small": Recipe(SMALL, SimulationLearner, SimulationFeed),
-        "base": Recipe(BASE, SimulationLearner, SimulationFeed),
-    },
-    "renderer": {"layers": Recipe(LAYERS, LayersLearner, LayersFeed)},
-}
-"""The first of each kind is its default."""
+MOST_READERS = 8
+"""Threads that read for one GPU. More would keep the interpreter from the one that drives it."""
+LIMITS = {"batch": 65_536, "accumulate": 65_536, "threads": 1024, "readers": 256}
+MODEL_SETTINGS = ("batch", "history_dropout")
+"""Those that replace the preset's own, and so belong to the run."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,8 +42,16 @@ class TrainConfig:
     steps: int | None = None
     minutes: float | None = None
     seed: int = 0
+    batch: int | None = None
+    history_dropout: float | None = None
     device: str | None = None
     threads: int | None = None
+    readers: int | None = None
+    accumulate: int = 1
+    shard: bool | None = None
+    """None leaves it to the preset."""
+    compile: bool = False
+    checkpoint_activations: bool = False
 
     def __post_init__(self) -> None:
         if self.preset is not None and self.preset not in PRESETS[self.kind]:
@@ -62,15 +59,45 @@ class TrainConfig:
             raise AgoraError(f"unknown {self.kind} preset {self.preset!r}: choose from {known}")
         if self.steps is not None and self.minutes is not None:
             raise AgoraError("give --steps or --minutes, not both")
-        for name in ("steps", "minutes", "threads"):
-            if (value := getattr(self, name)) is not None and not 0 < value < math.inf:
+        for name in ("steps", "minutes", *LIMITS):
+            if (value := getattr(self, name)) is None:
+                continue
+            if not 0 < value < math.inf:
                 raise AgoraError(f"--{name} must be more than 0, not {value}")
+            if value > LIMITS.get(name, math.inf):
+                raise AgoraError(f"--{name} may be {LIMITS[name]:,} at most, not {value:,}")
         if not 0 <= self.seed < 2**63:
             raise AgoraError(f"--seed runs from 0 to 2**63 - 1, not {self.seed}")
+        if self.history_dropout is not None and not 0 <= self.history_dropout <= 1:
+            raise AgoraError(f"--history-dropout runs from 0 to 1, not {self.history_dropout}")
+        self._check_against_preset()
+
+    def _check_against_preset(self) -> None:
+        unfit = [name for name in self._changes if not hasattr(self.recipe.config, name)]
+        if not self.recipe.blocks:
+            flags = ("shard", "compile", "checkpoint_activations", "readers")
+            unfit += [name for name in flags if getattr(self, name)]
+        if not self.recipe.gradients and self.accumulate > 1:
+            unfit.append("accumulate")
+        if unfit:
+            raise AgoraError(f"the {self.name} preset has no --{unfit[0].replace('_', '-')}")
+
+    @property
+    def _changes(self) -> dict[str, Any]:
+        values = {name: getattr(self, name) for name in MODEL_SETTINGS}
+        return {name: value for name, value in values.items() if value is not None}
 
     @property
     def name(self) -> str:
         return self.preset or next(iter(PRESETS[self.kind]))
+
+    @property
+    def recipe(self) -> Recipe:
+        return PRESETS[self.kind][self.name]
+
+    @property
+    def model(self) -> Any:
+        return replace(self.recipe.config, **self._changes)
 
     @property
     def budget(self) -> Budget:
@@ -78,45 +105,84 @@ class TrainConfig:
             return Budget(steps=self.steps)
         return Budget(seconds=60 * (self.minutes or DEFAULT_MINUTES))
 
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(
+            accumulate=self.accumulate,
+            shard=getattr(self.model, "sharded", False) if self.shard is None else self.shard,
+            compile=self.compile,
+            checkpoint_activations=self.checkpoint_activations,
+        )
+
 
 def dry_run(config: TrainConfig) -> Json:
     """What would be trained. No weights are allocated."""
-    recipe = PRESETS[config.kind][config.name]
     with torch.device("meta"):
-        parameters = recipe.learner(recipe.config).parameter_count()
-    model = asdict(recipe.config)
+        parameters = config.recipe.learner(config.model).parameter_count()
+    model = asdict(config.model)
     return {"preset": config.name, "parameters": parameters, "steps": 0, "model": model}
 
 
 def train(
-    dataset: Location, out: Location, config: TrainConfig, progress: Progress = SILENT
+    dataset: Location,
+    out: Location,
+    config: TrainConfig,
+    progress: Progress = SILENT,
+    ranks: Ranks = ALONE,
 ) -> Json:
     """Train into the folder `out`, or go on with the run that is there."""
-    recipe, data, folder = PRESETS[config.kind][config.name], open_data(dataset), Folder.at(out)
+    recipe, data, folder = config.recipe, open_data(dataset), Folder.at(out)
     if not folder.local:
         raise AgoraError(f"a run needs a folder on a disk, not {folder}")
+    if ranks.count > 1 and not recipe.gradients:
+        raise AgoraError(f"the {config.name} preset trains in one process: start without torchrun")
+    progress = progress if ranks.first else SILENT
     check_tokens(data)
-    feed = recipe.feed(data, recipe.config, config.seed)
-    # One core is left to the feed: torch's threads spin while they wait for one that has none.
-    torch.set_num_threads(config.threads or max(allowed_cores() - 1, 1))
-    torch.manual_seed(config.seed)
-    learner = recipe.learner(recipe.config)
-    hardware = choose_hardware(config.device, learner.cpu_only)
+    model = recipe.fitted(config.model, data)
+    feed = recipe.feed(data, model, config.seed)
+    hardware = choose_hardware(config.device, recipe.learner.cpu_only, ranks)
+    threads, readers = share_cores(hardware)
+    torch.set_num_threads(config.threads or threads)
+    readers = 0 if isinstance(feed, PooledFeed) else config.readers or readers
     description = {
         "kind": config.kind,
         "format_version": RUN_VERSION,
         "preset": config.name,
-        "model": asdict(recipe.config),
+        "model": asdict(model),
         "tokens": LAYOUTS[config.kind],
         "seed": config.seed,
         "dataset": data.digest,
     }
-    _claim(folder, description)
-    parameters = learner.parameter_count()
-    progress.note(f"{config.name}: {parameters:,} parameters, on {hardware}.")
-    with sole_writer(folder):
-        tally = fit(Path(folder.url), learner, feed, config.budget, hardware, progress)
-    return {"preset": config.name, "parameters": parameters, **asdict(tally)}
+    with contextlib.ExitStack() as stack:
+        if ranks.first:
+            _claim(folder, description)
+            stack.enter_context(sole_writer(folder))
+        torch.manual_seed(config.seed)
+        with contextlib.nullcontext() if ranks.first else torch.device("meta"):
+            learner = recipe.learner(model)
+        parameters = learner.parameter_count()
+        split = ", sharded" if config.scaling.shard and ranks.count > 1 else ""
+        progress.note(f"{config.name}: {parameters:,} parameters, on {hardware}{split}.")
+        ranks.wait()
+        try:
+            trainer = Trainer(learner, hardware, config.scaling, config.seed)
+            tally = fit(Path(folder.url), trainer, feed, config.budget, readers, progress)
+        except torch.OutOfMemoryError:
+            raise AgoraError(
+                f"{hardware.device} ran out of memory with batches of {model.batch}: try "
+                "--checkpoint-activations, more GPUs with --shard, or a new run with a smaller "
+                "--batch and a larger --accumulate"
+            ) from None
+    return {"preset": config.name, "parameters": parameters, "ranks": ranks.count, **asdict(tally)}
+
+
+def share_cores(hardware: Hardware) -> tuple[int, int]:
+    """This rank's threads for computing, and for reading batches."""
+    # One core is left to the other job: torch's threads spin while they wait for one that has none.
+    spare = max(allowed_cores() // hardware.ranks.local_count - 1, 1)
+    if hardware.device.type == "cpu":
+        return spare, 1 + spare // 8
+    return 1, min(spare, MOST_READERS)
 
 
 def _claim(folder: Folder, description: Json) -> None:

@@ -1,0 +1,139 @@
+"""The processes that `torchrun` starts for one run. A process on its own is the only rank.
+
+Decisions travel between CPUs, through gloo, so that agreeing on one never waits for a GPU.
+"""
+
+import contextlib
+import os
+import socket
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+import torch.distributed as distributed
+
+from agora.errors import AgoraError
+
+RENDEZVOUS = "AGORA_RENDEZVOUS"
+"""Set to `file:///path` for the ranks to meet through a file, and not at torchrun's port."""
+PATIENCE = timedelta(minutes=30)
+"""For another rank: the first may be writing a large checkpoint to a slow disk."""
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """Every rank must call the same methods in the same order."""
+
+    rank: int = 0
+    count: int = 1
+    local_rank: int = 0
+    local_count: int = 1
+
+    @property
+    def first(self) -> bool:
+        """The one that reads and writes the run's folder, and prints."""
+        return self.rank == 0
+
+    def most(self, *values: float) -> list[float]:
+        """The largest of each value, over all ranks."""
+        if self.count == 1:
+            return list(values)
+        tensor = torch.tensor(values, dtype=torch.float64)
+        distributed.all_reduce(tensor, distributed.ReduceOp.MAX)
+        return tensor.tolist()
+
+    def mean(self, value: float) -> float:
+        if self.count == 1:
+            return value
+        tensor = torch.tensor([value], dtype=torch.float64)
+        distributed.all_reduce(tensor)
+        return tensor.item() / self.count
+
+    def from_first(self, value: Value) -> Value:
+        box = [value]
+        if self.count > 1:
+            distributed.broadcast_object_list(box, 0, device=torch.device("cpu"))
+        return box[0]
+
+    def wait(self) -> None:
+        self.most(0)
+
+
+ALONE = Ranks()
+
+
+@contextlib.contextmanager
+def joined() -> Iterator[Ranks]:
+    """Meet the other ranks, if there are any.
+
+    The first rank to fail raises its error. The others, which fail for the same reason or because
+    they have lost it, exit without a word.
+    """
+    ranks = _from_environment()
+    if ranks.count == 1:
+        yield ranks
+        return
+    store = _connect(ranks)
+    try:
+        yield ranks
+        ranks.wait()
+    except KeyboardInterrupt:
+        if not ranks.first:
+            raise SystemExit(130) from None
+        raise
+    except Exception:
+        # The group is left standing: taking it down would wait for ranks that may be stuck.
+        if not _first_to_fail(store):
+            raise SystemExit(1) from None
+        raise
+    distributed.destroy_process_group()
+
+
+def _from_environment() -> Ranks:
+    if os.environ.get("WORLD_SIZE", "1") == "1":
+        return ALONE
+    names = ("RANK", "WORLD_SIZE", "LOCAL_RANK", "LOCAL_WORLD_SIZE")
+    try:
+        return Ranks(*(int(os.environ[name]) for name in names))
+    except (KeyError, ValueError):
+        raise AgoraError(
+            f"WORLD_SIZE is set, so {', '.join(names)} must all be numbers: "
+            "start with torchrun, or unset WORLD_SIZE"
+        ) from None
+
+
+def _connect(ranks: Ranks) -> distributed.Store:
+    if ranks.local_count == ranks.count:
+        for loopback in {"lo", "lo0"} & {name for _, name in socket.if_nameindex()}:
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", loopback)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", loopback)
+    gpus = torch.cuda.is_available() and distributed.is_nccl_available()
+    address = os.environ.get(RENDEZVOUS, "env://")
+    try:
+        store, _, _ = next(
+            distributed.rendezvous(address, ranks.rank, ranks.count, timeout=PATIENCE)
+        )
+        # torchrun's store outlives the ranks that it restarts.
+        store = distributed.PrefixStore(os.environ.get("TORCHELASTIC_RESTART_COUNT", "0"), store)
+        distributed.init_process_group(
+            "cpu:gloo,cuda:nccl" if gpus else "gloo",
+            store=store,
+            rank=ranks.rank,
+            world_size=ranks.count,
+            timeout=PATIENCE,
+        )
+    except (RuntimeError, ValueError) as error:
+        reason = str(error).splitlines()[0]
+        raise AgoraError(f"cannot meet the other ranks at {address}: {reason}") from None
+    return store
+
+
+def _first_to_fail(store: distributed.Store) -> bool:
+    try:
+        return store.add("failures", 1) == 1
+    except RuntimeError:  # the store has gone with the rank that held it
+        return False
