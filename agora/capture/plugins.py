@@ -66,15 +66,22 @@ def plugin(spec: str) -> Maker:
 
 def make(maker: Maker, protocol: type) -> Any:
     """Call a factory, and check that what it makes has the protocol's members."""
-    made = maker.factory()
-    members = [*getattr(protocol, "__annotations__", ()), *vars(protocol)]
-    missing = [name for name in members if name[0] != "_" and not hasattr(made, name)]
-    if missing:
+    return checked(maker.factory(), protocol, f"{maker.description} made")
+
+
+def checked(made: Any, protocol: type, origin: str) -> Any:
+    """`made`, if it has the protocol's members. `origin` begins the refusal."""
+    if missing := [name for name in members_of(protocol) if not hasattr(made, name)]:
         raise AgoraError(
-            f"{maker.description} made a {type(made).__name__}, which is not a "
+            f"{origin} a {type(made).__name__}, which is not a "
             f"{protocol.__name__}: it lacks {', '.join(missing)}"
         )
     return made
+
+
+def members_of(protocol: type) -> list[str]:
+    names = [*getattr(protocol, "__annotations__", ()), *vars(protocol)]
+    return [name for name in names if name[0] != "_"]
 
 
 @contextlib.contextmanager

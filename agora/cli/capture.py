@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from agora.cli.options import Pair, json_option, makers_for, themes_option, workers_option
+from agora.cli.options import (
+    Pair,
+    json_option,
+    makers_for,
+    sampling_steps_option,
+    themes_option,
+    workers_option,
+)
 from agora.cli.output import show, totals, working
 
 
@@ -28,6 +35,7 @@ from agora.cli.output import show, totals, working
 @click.option("--policy", metavar="P", help="package.module:factory, to play in place of bots.")
 @click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
 @click.option("--renderer", metavar="R", help="The same, to draw the frames.")
+@sampling_steps_option
 @workers_option
 @json_option
 def command(
@@ -36,6 +44,7 @@ def command(
     policy: str | None,
     sim: str | None,
     renderer: str | None,
+    sampling_steps: int | None,
     workers: int | None,
     as_json: bool,
     **settings: Any,
@@ -53,7 +62,7 @@ def command(
     from agora.store.summary import summarize
 
     with working() as progress:
-        settings |= makers_for(sim, renderer, policy)
+        settings |= makers_for(sim, renderer, policy, sampling_steps=sampling_steps)
         config = CaptureConfig(frames=not no_frames, **settings)
         summary = summarize(capture(out, config, workers, progress))
     show(summary, as_json, f"{out}: {totals(summary)}")

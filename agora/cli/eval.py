@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from agora.cli.options import json_option, maker_for
+from agora.cli.options import json_option, makers_for, sampling_steps_option
 from agora.cli.output import show, working
 
 
@@ -23,6 +23,7 @@ def command() -> None:
 @click.argument("dataset")
 @click.option("--sim", metavar="S", help="A run's folder, or package.module:factory.")
 @click.option("--renderer", metavar="R", help="The same, for the renderer.")
+@sampling_steps_option
 @click.option("--out", required=True, metavar="DIR", help="For scores.json and report.html.")
 @click.option("--maps", default=30, metavar="N", help="Test episodes to use, at most.")
 @click.option("--clips", default=30, metavar="N", help="Clips of 20 frames for the renderer.")
@@ -30,7 +31,13 @@ def command() -> None:
 @click.option("--overwrite", is_flag=True, help="Replace another evaluation in DIR.")
 @json_option
 def world(
-    dataset: str, sim: str | None, renderer: str | None, out: str, as_json: bool, **settings: Any
+    dataset: str,
+    sim: str | None,
+    renderer: str | None,
+    sampling_steps: int | None,
+    out: str,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Score a simulation model, a renderer or both on the test split of DATASET.
 
@@ -42,10 +49,9 @@ def world(
     from agora.runtime.evaluation.world import REPORT, EvaluationConfig, evaluate
 
     with working() as progress:
+        makers = makers_for(sim, renderer, sampling_steps=sampling_steps)
         config = EvaluationConfig(
-            sim=None if sim is None else maker_for("--sim", sim),
-            renderer=None if renderer is None else maker_for("--renderer", renderer),
-            **settings,
+            sim=makers.get("world"), renderer=makers.get("renderer"), **settings
         )
         scores = evaluate(dataset, out, config, progress)
     show(scores, as_json, f"{as_text(scores)}\nThe report is {os.path.join(out, REPORT)}")

@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,6 +17,12 @@ themes_option = click.option(
     multiple=True,
     metavar="NAME",
     help="cave, crypt, dungeon, jail, sewer or tomb; repeat for several.  [default: all in turn]",
+)
+sampling_steps_option = click.option(
+    "--sampling-steps",
+    type=click.IntRange(1),
+    metavar="N",
+    help="For a flow renderer: fewer are faster.  [default: 4]",
 )
 workers_option = click.option(
     "--workers", type=int, metavar="W", help="How many work at once.  [default: all allowed cores]"
@@ -40,29 +46,30 @@ class Pair(click.ParamType):
 
 
 def makers_for(
-    sim: str | None, renderer: str | None, policy: str | None = None
+    sim: str | None,
+    renderer: str | None,
+    policy: str | None = None,
+    *,
+    sampling_steps: int | None = None,
+    devices: Sequence[str] = (),
 ) -> dict[str, "Maker"]:
     """The parts that were given, under the names that configs have for them."""
-    parts = {
-        "world": ("--sim", sim),
-        "renderer": ("--renderer", renderer),
-        "policy": ("--policy", policy),
-    }
-    return {
-        name: maker_for(option, spec) for name, (option, spec) in parts.items() if spec is not None
-    }
-
-
-def maker_for(option: str, spec: str) -> "Maker":
-    """What --sim, --renderer or --policy names: `package.module:factory`, or a run's folder."""
-    from agora.capture.plugins import Maker, is_plugin, plugin
-
-    if is_plugin(spec) and not os.path.isdir(spec):
-        return plugin(spec)
-    if option == "--policy":
-        raise AgoraError(f"--policy takes package.module:factory, not {spec!r}")
-    if not os.path.isdir(spec) and "://" not in spec:
-        raise AgoraError(f"{option} {spec!r} is neither a run's folder nor package.module:factory")
+    from agora.capture.plugins import is_plugin, plugin
+    from agora.runtime.devices import spread
     from agora.runtime.loading import renderer_factory, world_factory
 
-    return Maker(*(world_factory if option == "--sim" else renderer_factory)(spec))
+    if renderer is None and (devices or sampling_steps is not None):
+        option = "--devices" if devices else "--sampling-steps"
+        raise AgoraError(f"{option} is for a flow renderer, so it needs --renderer")
+    makers = {}
+    if sim is not None:
+        makers["world"] = world_factory(sim)
+    if renderer is not None:
+        places: Sequence[str | None] = devices or [None]
+        copies = [renderer_factory(renderer, device, sampling_steps) for device in places]
+        makers["renderer"] = spread(copies)
+    if policy is not None:
+        if not is_plugin(policy):
+            raise AgoraError(f"--policy takes package.module:factory, not {policy!r}")
+        makers["policy"] = plugin(policy)
+    return makers

@@ -6,13 +6,33 @@ from typing import Any
 
 import click
 
-from agora.cli.options import json_option, makers_for, themes_option
+from agora.cli.options import json_option, makers_for, sampling_steps_option, themes_option
 from agora.cli.output import working
+
+
+def _devices(context: click.Context, option: click.Parameter, given: str | None) -> list[str]:
+    if given is None:
+        return []
+    from agora.world.state import PLAYERS
+
+    names = [name.strip() for name in given.split(",")]
+    if not all(names) or len(names) > PLAYERS:
+        raise click.BadParameter(
+            f"{given!r} is not 1 to {PLAYERS} devices (at most one a view), such as cuda:0,cuda:1"
+        )
+    return names
 
 
 @click.command("serve", context_settings={"show_default": True})
 @click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
 @click.option("--renderer", metavar="R", help="The same, to draw the views.")
+@sampling_steps_option
+@click.option(
+    "--devices",
+    callback=_devices,
+    metavar="A,B",
+    help="Spread a flow renderer's views over these, such as cuda:0,cuda:1.",
+)
 @click.option("--mode", default="coop", metavar="MODE", help="coop, boss, deathmatch or skirmish.")
 @themes_option
 @click.option("--seed", default=0, metavar="S", help="Decides the maps.")
@@ -34,7 +54,14 @@ from agora.cli.output import working
 )
 @click.option("--record", metavar="CAPTURE", help="Add people's play to this capture.")
 @json_option
-def command(sim: str | None, renderer: str | None, as_json: bool, **settings: Any) -> None:
+def command(
+    sim: str | None,
+    renderer: str | None,
+    sampling_steps: int | None,
+    devices: list[str],
+    as_json: bool,
+    **settings: Any,
+) -> None:
     """Run one world for up to four people in browsers, until Ctrl-C.
 
     The engine plays whichever of --sim and --renderer is left out.
@@ -48,7 +75,7 @@ def command(sim: str | None, renderer: str | None, as_json: bool, **settings: An
 
     stdout = sys.stdout
     with working() as progress:
-        settings |= makers_for(sim, renderer)
+        settings |= makers_for(sim, renderer, sampling_steps=sampling_steps, devices=devices)
         config = ServeConfig(**settings)
         parts = {"sim": config.world.description, "renderer": config.renderer.description}
 

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from agora.engine.drawing import EngineRenderer
-from agora.store.camera import draw_checked
-from agora.store.pictures import expand, resize
+from agora.store.camera import action_inputs, draw_checked, engine_pictures
+from agora.store.pictures import resize
 from agora.tokenize.scene import scenes, scenes_of
-from agora.world.actions import as_numbers
 from agora.world.protocols import Renderer
 from agora.world.records import stack
 from agora.world.state import Actions, State
@@ -43,8 +42,7 @@ class Cameras:
         if self._on_demand:
             return
         if self._renderer.reads == "actions":
-            everyone = np.stack([as_numbers(row)[:, :3] for row in actions]).astype(np.int64)
-            inputs = np.repeat(everyone[None], len(self._slots), axis=0)
+            inputs = action_inputs(np.stack(actions), len(self._slots))
         else:
             inputs = scenes(stack(states), self._slots)
         count = self._renderer.frames_per_call
@@ -58,14 +56,3 @@ class Cameras:
             return engine_pictures(scenes_of(self._state, slots), self._size)
         frames = self._frames[[self._slots.index(slot) for slot in slots]]
         return frames if self._size == tuple(self._renderer.size) else resize(frames, self._size)
-
-
-def engine_pictures(scene: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """The engine's pictures of scenes (N, 342, F) at any size: uint8 (N, H, W, 3)."""
-    renderer = EngineRenderer()
-    indices = renderer.draw_indices(scene)
-    if tuple(size) != renderer.size:
-        return resize(indices, size, renderer.palette)
-    frames = np.empty((*indices.shape, 3), np.uint8)
-    expand(indices, renderer.palette, frames)
-    return frames

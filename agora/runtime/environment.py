@@ -1,17 +1,19 @@
 """`parallel_env`: the engine or a learned world as a PettingZoo environment."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from agora.capture.plugins import checked, members_of
 from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
 from agora.errors import AgoraError, needing_extra
 from agora.procgen.scenarios import Scenario
 from agora.store.camera import layout_for
 from agora.store.pictures import LONGEST_SIDE
+from agora.store.schema import names_of
 from agora.world.protocols import Renderer, World
 from agora.world.state import CHARACTERS, PLAYERS, RATE, Mode
 from agora.world.terrain import Theme
@@ -58,7 +60,7 @@ def parallel_env(
     with needing_extra("envs"):
         from agora.runtime.parallel import Environment, Settings
 
-    game = Mode[_one_of("mode", mode, _names(Mode)).upper()]
+    game = Mode[_one_of("mode", mode, names_of(Mode)).upper()]
     if teams is not None and game != Mode.SKIRMISH:
         raise AgoraError(f"teams are for mode='skirmish', but the mode is {mode!r}")
     teams = (5, 5) if teams is None else _pair("teams", teams, CHARACTERS - 1)
@@ -100,7 +102,7 @@ def _world(sim: Any) -> World:
         from agora.runtime.loading import world_factory
 
         sim, _ = world_factory(os.fspath(sim))
-    return _made("sim", sim, "World", ("restore", "step", "save"))
+    return _made("sim", sim, World)
 
 
 def _renderer(given: Any) -> Renderer:
@@ -110,34 +112,24 @@ def _renderer(given: Any) -> Renderer:
         from agora.runtime.loading import renderer_factory
 
         given, _ = renderer_factory(os.fspath(given))
-    members = ("size", "frames_per_call", "reads", "reset", "draw")
-    renderer = _made("renderer", given, "Renderer", members)
+    renderer = _made("renderer", given, Renderer)
     layout_for(renderer)
     return renderer
 
 
-def _made(name: str, given: Any, protocol: str, members: Sequence[str]) -> Any:
+def _made(name: str, given: Any, protocol: type) -> Any:
     """The object itself, or what it makes if it is a factory."""
     # A torch module is callable too, so having one of the protocol's members decides.
-    is_instance = not isinstance(given, type) and any(hasattr(given, m) for m in members)
-    made = given() if callable(given) and not is_instance else given
-    if missing := [member for member in members if not hasattr(made, member)]:
-        raise AgoraError(
-            f"{name} must be a {protocol}, but this {type(made).__name__} has no "
-            + ", ".join(missing)
-        )
-    return made
+    has_members = any(hasattr(given, member) for member in members_of(protocol))
+    is_factory = isinstance(given, type) or (callable(given) and not has_members)
+    return checked(given() if is_factory else given, protocol, f"{name} is")
 
 
 def _themes(theme: Any) -> tuple[Theme, ...]:
     if theme is None:
         return tuple(Theme)
     names = theme if isinstance(theme, list | tuple) and theme else [theme]
-    return tuple(Theme[_one_of("theme", name, _names(Theme)).upper()] for name in names)
-
-
-def _names(members: Iterable[Mode | Theme]) -> list[str]:
-    return [member.name.lower() for member in members]
+    return tuple(Theme[_one_of("theme", name, names_of(Theme)).upper()] for name in names)
 
 
 def _one_of(name: str, given: Any, choices: Sequence[str]) -> str:

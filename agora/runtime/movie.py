@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from agora.errors import AgoraError
-from agora.runtime.cameras import engine_pictures
 from agora.runtime.overlay import overlay as annotate
+from agora.store.camera import engine_pictures
 from agora.store.collection import Data, open_data
 from agora.store.episode import Episode
 from agora.store.folders import Location

@@ -6,7 +6,7 @@ import numpy as np
 
 from agora.engine.drawing import EngineRenderer
 from agora.errors import AgoraError
-from agora.store.pictures import LONGEST_SIDE, resize
+from agora.store.pictures import LONGEST_SIDE, expand, resize
 from agora.store.streams import CHUNK_ROWS, Layout, StreamWriter, picture_layout
 from agora.tokenize.scene import scenes
 from agora.world.protocols import Renderer
@@ -61,6 +61,23 @@ def draw_checked(renderer: Renderer, inputs_VN: np.ndarray) -> np.ndarray:
     return frames[:, :count]
 
 
+def action_inputs(actions_N: np.ndarray, views: int) -> np.ndarray:
+    """What a renderer that reads actions is given for N ticks: int64 (V, N, 20, 3)."""
+    everyone = np.stack([actions_N[field] for field in ("move", "aim", "button")], axis=-1)
+    return np.repeat(everyone[None].astype(np.int64), views, axis=0)
+
+
+def engine_pictures(scene: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """The engine's pictures of scenes (N, 342, F) at any size: uint8 (N, H, W, 3)."""
+    renderer = EngineRenderer()
+    indices = renderer.draw_indices(scene)
+    if tuple(size) != renderer.size:
+        return resize(indices, size, renderer.palette)
+    frames = np.empty((*indices.shape, 3), np.uint8)
+    expand(indices, renderer.palette, frames)
+    return frames
+
+
 class Camera:
     """Draws one episode's views into a stream."""
 
@@ -88,14 +105,12 @@ class Camera:
     def _film_actions(self, block: Trajectory, ticks: np.ndarray) -> None:
         if ticks[0] == 0:
             # No action leads to the first frame, so it is the engine's.
-            engine, first = EngineRenderer(), scenes(block.states(ticks[:1]), self._slots)[:, 0]
-            frames = resize(engine.draw_indices(first), self._renderer.size, engine.palette)
+            first = scenes(block.states(ticks[:1]), self._slots)[:, 0]
+            frames = engine_pictures(first, self._renderer.size)
             self._append(frames[:, None])
             self._renderer.reset(frames=frames)
             ticks = ticks[1:]
-        actions = block.actions[ticks - 1]
-        inputs = np.stack([actions["move"], actions["aim"], actions["button"]], axis=-1)
-        self._queue(np.broadcast_to(inputs, (len(self._slots), *inputs.shape)))
+        self._queue(action_inputs(block.actions[ticks - 1], len(self._slots)))
 
     def _queue(self, inputs_VN: np.ndarray) -> None:
         for frame in range(inputs_VN.shape[1]):

@@ -208,7 +208,7 @@ def test_a_pickled_environment_plays_on_alike():
         ({"size": (0, 10)}, "size"),
         ({"max_ticks": 1.5}, "max_ticks"),
         ({"render_mode": "human"}, "rgb_array"),
-        ({"sim": EngineRenderer()}, "no restore, step, save"),
+        ({"sim": EngineRenderer()}, "lacks restore, step, save"),
         ({"renderer": Counting("sound")}, '"scene" or "actions"'),
         ({"renderer": Counting(), "ticks_per_step": 3}, "multiple of 2"),
     ],

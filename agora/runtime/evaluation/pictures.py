@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from agora.runtime.cameras import engine_pictures
 from agora.runtime.evaluation.clips import Clip, film, size_of
 from agora.runtime.evaluation.pixels import entity_mask, psnr, squared_errors, ssim
 from agora.runtime.rollouts import recorded, roll_out
+from agora.store.camera import engine_pictures
 from agora.store.manifests import Json
 from agora.tokenize.scene import camera, project, scenes
 from agora.tokenize.tokens import HEIGHT, WIDTH

@@ -8,9 +8,9 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 from PIL import Image
 
-from agora.runtime.cameras import engine_pictures
 from agora.runtime.preview.studio import Frames
-from agora.tokenize.tokens import HEIGHT
+from agora.store.camera import engine_pictures
+from agora.tokenize.tokens import HEIGHT, WIDTH
 from agora.world.state import RATE
 
 CLOCK = 90_000
@@ -34,7 +34,7 @@ def compose(frames: Frames, view: int, compare: bool) -> np.ndarray:
     if compare:
         engine = engine_pictures(frames.scenes[view : view + 1], (width, height))[0]
         picture = np.concatenate([picture, engine], axis=1)
-    if (factor := HEIGHT // height) > 1:
+    if (factor := min(HEIGHT // height, WIDTH // width)) > 1:
         # Both codecs halve the colour's resolution, which a small picture cannot spare.
         picture = picture.repeat(factor, axis=0).repeat(factor, axis=1)
     return np.ascontiguousarray(picture)

@@ -78,7 +78,7 @@ class Game:
         before, fresh, actions = self._state, self._fresh, self._actions(seats)
         outcome = self._world.step(actions.copy())
         self._state, self._seats, self._fresh = self._world.save(), seats, False
-        self._takes += _breaks(before, self._state)
+        self._takes += breaks(before, self._state)
         if self._winner is None:
             self._winner = self._find_winner()
         else:
@@ -135,7 +135,7 @@ class Game:
         return None
 
 
-def _breaks(before: State, after: State) -> np.ndarray:
+def breaks(before: State, after: State) -> np.ndarray:
     """Which players died, respawned, were replaced or jumped."""
     old, new = before["characters"][:PLAYERS], after["characters"][:PLAYERS]
     jumped = np.maximum(abs(new["x"] - old["x"]), abs(new["y"] - old["y"])) > JUMP

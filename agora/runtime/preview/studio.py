@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from agora.engine.drawing import EngineRenderer
-from agora.runtime.cameras import engine_pictures
-from agora.runtime.preview.game import Tick
+from agora.runtime.preview.game import Tick, breaks
+from agora.store.camera import action_inputs, draw_checked, engine_pictures
 from agora.tokenize.scene import scenes
-from agora.world.actions import as_numbers
 from agora.world.protocols import Renderer
 from agora.world.records import stack
 from agora.world.state import RATE
@@ -36,7 +35,8 @@ class Studio:
         self.drawn = 0
         """Ticks so far."""
         self._renderer, self._count = renderer, renderer.frames_per_call
-        self._takes: tuple[int, ...] = ()
+        self._previous: Tick | None = None
+        self._previous_views = 0
         self._last = np.zeros(0, np.uint8)
         # One tick of slack, so that a single late call loses no frame.
         self._waiting = collections.deque[tuple[Tick, float]](maxlen=self._count + 1)
@@ -78,27 +78,29 @@ class Studio:
             # What came before a break must not become the past of what follows it.
             first = [tick.takes[view] for tick in ticks].index(take)
             scenes_VK[view, :first] = scenes_VK[view, first]
-        self._forget(takes, scenes_VK[:, 0])
+        self._forget(ticks, scenes_VK[:, 0])
         if type(renderer) is EngineRenderer:
             pictures = engine_pictures(np.concatenate(list(scenes_VK)), renderer.size)
             return pictures[:, None], scenes_VK
-        inputs = scenes_VK.copy()
+        inputs = scenes_VK
         if renderer.reads == "actions":
-            everyone = np.stack([as_numbers(tick.actions)[:, :3] for tick in ticks])
-            inputs = np.repeat(everyone[None].astype(np.int64), views, axis=0)
-        pictures = np.asarray(renderer.draw(inputs))
+            inputs = action_inputs(np.stack([tick.actions for tick in ticks]), views)
+        pictures = draw_checked(renderer, inputs)
         # A renderer that reuses its array would draw over frames that are still being encoded.
         reused, self._last = np.may_share_memory(pictures, self._last), pictures
         return pictures.copy() if reused else pictures, scenes_VK
 
-    def _forget(self, takes: tuple[int, ...], first_scenes: np.ndarray) -> None:
-        old, self._takes = self._takes, takes
-        if takes == old:
-            return
+    def _forget(self, ticks: Sequence[Tick], first_scenes: np.ndarray) -> None:
+        previous, previous_views = self._previous, self._previous_views
+        self._previous, self._previous_views = ticks[-1], len(first_scenes)
         # A renderer keeps its past by position, so the number of views changes only with all of it.
         views = None
-        if len(takes) == len(old):
-            views = [view for view, take in enumerate(takes) if take != old[view]]
+        if previous and previous_views == len(first_scenes):
+            # To a renderer that has missed ticks, even walking can be a jump.
+            broken = breaks(previous.state, ticks[0].state)
+            broken |= np.not_equal(previous.takes, ticks[-1].takes)
+            if not (views := np.flatnonzero(broken[:previous_views]).tolist()):
+                return
         if self._renderer.reads == "actions":
             # Actions cannot say where a view starts, so the engine draws its first picture.
             shown = first_scenes if views is None else first_scenes[views]

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import io
 import json
 import queue
 import threading
@@ -10,7 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import aiohttp
 import numpy as np
+from PIL import Image
 
+from agora.engine.engine import Engine
 from agora.runtime.preview.config import ServeConfig
 from agora.runtime.preview.reports import COLUMNS
 from agora.runtime.preview.server import serve
@@ -93,6 +96,22 @@ class Client:
 async def until(condition):
     while not condition():
         await asyncio.sleep(0.01)
+
+
+def pixels(jpeg):
+    return np.asarray(Image.open(io.BytesIO(jpeg))).astype(int)
+
+
+class Stage(Engine):
+    """The engine, with a way to set a scene in the middle of a game."""
+
+    def change(self, part, field, value, slot=...):
+        state = self.save()
+        if part == "game":
+            state["game"][field] = value
+        else:
+            state[part][field][slot] = value
+        self.restore(state)
 
 
 class PairRenderer:

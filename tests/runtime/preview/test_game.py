@@ -12,19 +12,7 @@ from agora.tokenize.scene import scenes_of
 from agora.world.kinds import Animation, Kind
 from agora.world.roster import PORTAL_OPENING
 from agora.world.state import Button, Control
-from tests.runtime.preview.serving import PairRenderer
-
-
-class Stage(Engine):
-    """The engine, with a way to set a scene in the middle of a game."""
-
-    def change(self, part, field, value, slot=...):
-        state = self.save()
-        if part == "game":
-            state["game"][field] = value
-        else:
-            state[part][field][slot] = value
-        self.restore(state)
+from tests.runtime.preview.serving import PairRenderer, Stage
 
 
 def seats(*people):

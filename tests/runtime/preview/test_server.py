@@ -1,14 +1,11 @@
 import asyncio
-import io
 import json
 import signal
 import threading
 
-import numpy as np
 import pytest
 from aiortc import RTCConfiguration, RTCPeerConnection
 from aiortc.rtp import HeaderExtensions, unpack_header_extensions
-from PIL import Image
 
 import agora
 from agora.capture.plugins import Maker
@@ -23,7 +20,16 @@ from agora.runtime.preview.studio import Studio
 from agora.runtime.preview.visit import Close
 from agora.world.state import LEAVE, RATE, Control
 from tests.commands import result_of, start
-from tests.runtime.preview.serving import IDLE, Client, PairRenderer, counters, run, served, until
+from tests.runtime.preview.serving import (
+    IDLE,
+    Client,
+    PairRenderer,
+    counters,
+    pixels,
+    run,
+    served,
+    until,
+)
 
 
 class Witness(Engine):
@@ -34,10 +40,6 @@ class Witness(Engine):
     def step(self, actions):
         self.moves.append(int(actions["move"][0]))
         return super().step(actions)
-
-
-def pixels(jpeg):
-    return np.asarray(Image.open(io.BytesIO(jpeg))).astype(int)
 
 
 def test_a_fifth_visitor_watches_then_gets_the_next_seat():
