@@ -15,6 +15,8 @@ from agora.world.terrain import FULL_LIGHT
 
 BOOST = 8
 """Multiplies tables whose rows are seldom touched, so that they learn as fast as the rest."""
+SKETCH = 0.25
+"""Scales the first three channels into colours. The sketch starts dark, as most frames are."""
 VALUES = 64
 """Of a token's field, other than its position."""
 
@@ -24,6 +26,14 @@ def waves(values: Tensor, count: int, slowest: float, fastest: float) -> Tensor:
     rates = torch.logspace(math.log10(slowest), math.log10(fastest), count, device=values.device)
     angles = values.float()[..., None] * rates
     return torch.cat([angles.sin(), angles.cos()], dim=-1)
+
+
+def _resized(pictures_NHWC: Tensor, width: int, height: int) -> Tensor:
+    if pictures_NHWC.shape[1:3] == (height, width):
+        return pictures_NHWC
+    return F.interpolate(pictures_NHWC.movedim(3, 1), (height, width), mode="bilinear").movedim(
+        1, 3
+    )
 
 
 class Footprints(nn.Module):
@@ -42,20 +52,23 @@ class Footprints(nn.Module):
         )
         self.gather = nn.Linear(FRAMES * self.cells**2 * channels, config.width)
 
-    def forward(self, stamps: Tensor, batch: int) -> Tensor:
+    def forward(self, stamps: Tensor, batch: int) -> tuple[Tensor, Tensor]:
+        """Features (B, L, D), and a sketch (B, FRAMES, H, W, 3) for the network to improve on.
+
+        Without the sketch, detail within a patch takes many times as long to learn.
+        """
         canvas_NHWC = self._canvas(stamps.long(), batch * FRAMES)
         canvas_NHWC = self.blend(canvas_NHWC) + canvas_NHWC.unflatten(-1, (PLANES, -1)).sum(-2)
         config, (rows, columns) = self.config, self.config.grid
         width, height = (max(round(side * self.cells / config.patch), 1) for side in config.size)
-        if canvas_NHWC.shape[1:3] != (height, width):
-            resized = F.interpolate(canvas_NHWC.movedim(3, 1), (height, width), mode="bilinear")
-            canvas_NHWC = resized.movedim(1, 3)
+        sketch = _resized(SKETCH * canvas_NHWC[..., :3].float() - 0.7, *config.size)
+        canvas_NHWC = _resized(canvas_NHWC, width, height)
         margins = (0, 0, 0, columns * self.cells - width, 0, rows * self.cells - height)
         patches = rearrange(
             F.pad(canvas_NHWC, margins) if any(margins) else canvas_NHWC,
             "(b t) (h y) (w x) c -> b (h w) (t y x c)", t=FRAMES, y=self.cells, x=self.cells,
         )  # fmt: skip
-        return self.gather(patches)
+        return self.gather(patches), sketch.unflatten(0, (batch, FRAMES))
 
     def _canvas(self, stamps: Tensor, frames: int) -> Tensor:
         """(N, H, W, PLANES x channels): each stamp's features, blended into the cells under it."""

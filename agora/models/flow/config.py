@@ -89,8 +89,8 @@ class FlowConfig:
 
 
 TINY = FlowConfig(
-    size=(80, 60), patches=300, width=128, depth=3, heads=2, attends=False,
-    cell=8, channels=6, batch=8, rate=2e-3,
+    size=(80, 60), patches=300, width=96, depth=3, heads=2, attends=False,
+    cell=8, channels=6, batch=4, rate=3e-3,
 )  # fmt: skip
 SMALL = FlowConfig(
     patches=1200, width=512, depth=8, heads=8, attends=True,

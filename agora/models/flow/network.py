@@ -17,6 +17,10 @@ from agora.models.flow.conditioning import Controls, Footprints, SceneTokens, wa
 from agora.models.flow.config import FRAMES, FlowConfig
 
 
+HEAD = 0.25
+"""Scales the last layer, whose corrections are small beside the range of a pixel."""
+
+
 class Given(NamedTuple):
     """All that a call knows, apart from its noise."""
 
@@ -35,8 +39,10 @@ class Conditions(NamedTuple):
 
     patches: Tensor
     summary: Tensor
-    last: Tensor
-    """The newest frame of the history, in patches."""
+    starts: Tensor
+    """In patches: a sketch of each frame to draw, and then the newest frame of the history."""
+    keeping: Tensor
+    """(B,): added to the logit of keeping that frame."""
     turns: Tensor
     contexts: list[Tensor | None]
     """One for each block."""
@@ -81,13 +87,17 @@ class FlowNetwork(nn.Module):
         levels = torch.cat([waves(given.noise, 16, 2, 200), ~kept_B[:, None]], dim=1)
         summary, context = self.past_noise(levels), None
         if config.reads == "scene":
-            patches = patches + self.footprints(given.stamps, len(kept_B))
+            footprints, sketch = self.footprints(given.stamps, len(kept_B))
+            patches, sketch = patches + footprints, self._cut(sketch)
         else:
+            sketch = torch.zeros_like(history[:, :, -1:]).expand(-1, -1, FRAMES, -1, -1)
             summary = summary + self.controls(given.inputs)
         if config.context:
             context = self.tokens(given.inputs)
         turns = rotations(*config.grid, config.width // config.heads, patches.device)
-        return Conditions(patches, summary, history[:, :, -1:], turns, [context] * config.depth)
+        starts = torch.cat([sketch, history[:, :, -1:]], dim=2)
+        keeping_B = torch.where(kept_B, -2.0 if config.reads == "scene" else 0.0, -30.0)
+        return Conditions(patches, summary, starts, keeping_B, turns, [context] * config.depth)
 
     def for_sampling(self, conditions: Conditions) -> Conditions:
         """The same conditions, with each block's keys and values worked out."""
@@ -109,7 +119,9 @@ class FlowNetwork(nn.Module):
     def denoise(self, noisy_BTHWC: Tensor, time_B: Tensor, conditions: Conditions) -> Tensor:
         guess = self.head(self.features(noisy_BTHWC, time_B, conditions)).float()
         colours, keep = guess.unflatten(2, (FRAMES, 4, -1)).split([3, 1], dim=3)
-        clean = torch.lerp(colours, conditions.last.float(), keep.sigmoid())
+        sketch, last = conditions.starts.float().split([FRAMES, 1], dim=2)
+        keep = (4 * keep + conditions.keeping.view(-1, 1, 1, 1, 1)).sigmoid()
+        clean = torch.lerp(sketch + HEAD * colours, last, keep)
         (rows, _), (width, height) = self.config.grid, self.config.size
         pattern = "b (h w) t c (y x) -> b t (h y) (w x) c"
         return rearrange(clean, pattern, h=rows, y=self.config.patch)[:, :, :height, :width]

@@ -71,10 +71,10 @@ class FlowRenderer:
         return to_colours(pixels).contiguous().cpu().numpy()
 
     def _sample_eagerly(self, noise: Tensor, *parts: Tensor) -> Tensor:
-        patches, summary, last, turns, *context = parts
+        patches, summary, starts, keeping, turns, *context = parts
         contexts: list[Tensor | None] = [context[0] if context else None] * self.config.depth
-        conditions = self.network.for_sampling(Conditions(patches, summary, last, turns, contexts))
-        return self.network.sample(noise, conditions, self.steps)
+        conditions = Conditions(patches, summary, starts, keeping, turns, contexts)
+        return self.network.sample(noise, self.network.for_sampling(conditions), self.steps)
 
     def _tensors(self, inputs: np.ndarray) -> tuple[Tensor, Tensor | None]:
         config = self.config
