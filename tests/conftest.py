@@ -14,6 +14,13 @@ from tests.once import made_once
 # The models here are small, and on a busy machine PyTorch's threads mostly wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
+FIRST = ("runtime/test_evaluation.py", "test_scaling.py", "test_farm.py", "benchmark", "runtime/")
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files go first, so that the workers finish together and seldom wait for a shared run."""
+    items.sort(key=lambda item: [part not in item.nodeid.split("::")[0] for part in FIRST])
+
 
 @pytest.fixture(scope="session")
 def capture_path(tmp_path_factory):

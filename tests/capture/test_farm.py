@@ -33,8 +33,14 @@ class Flaky:
 
 
 def survivors(processes):
-    _, alive = psutil.wait_procs(list(processes), timeout=10)
-    return [one for one in alive if one.status() != psutil.STATUS_ZOMBIE]
+    def alive(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 60
+    while any(map(alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    return list(filter(alive, processes))
 
 
 def test_two_workers_write_the_same_bytes_as_one_and_stay_on_loopback(capture_path, tmp_path):

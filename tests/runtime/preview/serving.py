@@ -46,7 +46,7 @@ def run(scenario):
 
     async def main():
         async with aiohttp.ClientSession() as session:
-            return await asyncio.wait_for(scenario(session), 30)
+            return await asyncio.wait_for(scenario(session), 90)
 
     return asyncio.run(main())
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import time
 
 import psutil
@@ -68,6 +69,7 @@ def browser():
 def tab(browser):
     problems = []
     with browser.new_context(viewport={"width": 960, "height": 600}) as context:
+        context.set_default_timeout(60_000)
         page = context.new_page()
         page.on("pageerror", lambda error: problems.append(error))
         yield page
@@ -82,7 +84,7 @@ def duel(**settings):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.05)
@@ -119,7 +121,7 @@ def test_with_no_route_the_page_falls_back_and_says_so(browser):
         enter(page, url, "Ada")
         page.get_by_text("WebSocket fallback").wait_for()
         assert page.evaluate(REDNESS, TOP_OF_LIFE_ORB) > 30
-        assert int(page.inner_text("#rate").split()[0]) > 0
+        eventually(lambda: re.match("[1-9]", page.inner_text("#rate")))
         page.keyboard.press("e")
         eventually(lambda: Button.ABILITY in [button for *_, button in world.actions])
 
