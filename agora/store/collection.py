@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from agora.errors import AgoraError
-from agora.store.coverage import Statistics
+from agora.store.coverage import RecordedStatistics, Statistics
 from agora.store.episode import Episode
 from agora.store.folders import Folder, Location
 from agora.store.manifests import MANIFEST, Json, Part, digest_of, inside, unseal
 from agora.store.schema import read_header
+from agora.store.states import STATE_PLACES
 from agora.store.writer import EPISODES
 
 FINISHED = "finished.json"
@@ -76,6 +77,26 @@ class Data(Sequence[Episode]):
         return "frames" in self.schema["streams"]
 
     @property
+    def has_scenes(self) -> bool:
+        """Whether this is agora's own game, with scene tokens, maps and states to continue from."""
+        return "tokens" in self.schema
+
+    def need_scenes(self, purpose: str) -> None:
+        if not self.has_scenes:
+            raise AgoraError(
+                f"{self.root} is of another game, so it has no scene tokens, maps or engine "
+                f"states, which {purpose} needs"
+            )
+
+    @property
+    def state_columns(self) -> dict[str, str]:
+        """The type of each column that any episode's states have, less those that place a row."""
+        if not self.has_scenes:
+            return self.statistics["columns"]
+        columns = self.schema["tables"]["states"]
+        return {name: kind for name, kind in columns.items() if name not in STATE_PLACES}
+
+    @property
     def digest(self) -> str:
         """A hash of the decoded content."""
         return self.statistics["digest"]
@@ -131,7 +152,8 @@ class Capture(Data):
         return episode
 
     def _statistics(self) -> Json:
-        statistics, digests, size = Statistics(), [], 0
+        statistics = Statistics() if self.has_scenes else RecordedStatistics()
+        digests, size = [], 0
         for episode in self:
             statistics.add(episode.record)
             digests.append(episode.digest)

@@ -1,11 +1,13 @@
 """What happens in episodes, counted while they are written so that no frame need be read."""
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 
 import numpy as np
 
 from agora.store.manifests import Json
 from agora.store.schema import names_of
+from agora.store.states import wider
 from agora.tokenize.patches import PATCHES, Family, numbering
 from agora.tokenize.scene import stage
 from agora.world.kernel import kernel
@@ -93,7 +95,80 @@ class Statistics:
         }
 
 
+class Moments:
+    """The range, mean and spread of a column of actions, which can be merged."""
+
+    def __init__(self) -> None:
+        self._count, self._mean, self._squares = 0, 0.0, 0.0
+        self._low, self._high, self._whole = math.inf, -math.inf, True
+
+    def add(self, values: np.ndarray) -> None:
+        if len(values):
+            with np.errstate(over="ignore", invalid="ignore"):
+                spread = [values.mean(), values.var() * len(values), values.min(), values.max()]
+            self.merge([len(values), *map(float, spread), bool((values % 1 == 0).all())])
+
+    def merge(self, totals: list[float]) -> None:
+        count, mean, squares, low, high, whole = totals
+        if count:
+            share, gap = count / (self._count + count), mean - self._mean
+            self._squares += squares + gap * gap * self._count * share
+            self._count, self._mean = self._count + int(count), self._mean + gap * share
+            self._low, self._high = min(self._low, low), max(self._high, high)
+            self._whole &= bool(whole)
+
+    def totals(self) -> list[float]:
+        low, high = (self._low, self._high) if self._count else (0.0, 0.0)
+        return [self._count, self._mean, self._squares, low, high, self._whole]
+
+    def result(self) -> Json:
+        count, mean, squares, low, high, whole = self.totals()
+        deviation = math.sqrt(squares / max(count, 1))
+        return {"min": low, "max": high, "mean": mean, "std": deviation, "whole": whole}
+
+
+class RecordedStatistics:
+    """Totals over the records of another game's episodes."""
+
+    def __init__(self) -> None:
+        self._totals = dict.fromkeys(("episodes", "ticks", "frames", "agents", "entities"), 0)
+        self._endings: Counter[str] = Counter()
+        self._actions: dict[str, Moments] = defaultdict(Moments)
+        self._columns: dict[str, str] = {}
+        self._reward = 0.0
+
+    def add(self, record: Json) -> None:
+        totals, counts = self._totals, record["counts"]
+        totals["episodes"] += 1
+        totals["ticks"] += record["ticks"]
+        totals["frames"] += record["streams"].get("frames", {"rows": 0})["rows"] * len(
+            record["slots"]
+        )
+        totals["agents"] = max(totals["agents"], len(record["agents"]))
+        totals["entities"] = max(totals["entities"], counts["entities"])
+        self._endings[record["end"]] += 1
+        self._reward += counts["reward"]
+        for name, moments in counts["actions"].items():
+            self._actions[name].merge(moments)
+        for name, kind in record["columns"].items():
+            self._columns[name] = wider(self._columns.get(name, kind), kind)
+
+    def result(self) -> Json:
+        return {
+            **self._totals,
+            "themes": {},
+            "events": {},
+            "endings": dict(self._endings),
+            "actions": {name: moments.result() for name, moments in self._actions.items()},
+            "columns": self._columns,
+            "mean_return": self._reward / max(self._totals["episodes"], 1),
+        }
+
+
 def coverage_warnings(statistics: Json) -> list[str]:
+    if "actions" in statistics:
+        fixed = [name for name, one in statistics["actions"].items() if one["min"] == one["max"]]
+        return [f"these actions never change: {', '.join(fixed)}"] if fixed else []
     messages = [
         f"missing {name}: {', '.join(keys)}" for name, keys in statistics["missing"].items()
     ]

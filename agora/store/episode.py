@@ -11,6 +11,7 @@ import pyarrow as pa
 from agora.errors import AgoraError
 from agora.store.blocks import NEEDED, from_tables, map_from_table
 from agora.store.camera import shown_ticks
+from agora.store.games import ACTION_PLACES, ACTION_RESULTS
 from agora.store.manifests import MANIFEST, Json, Part
 from agora.store.pictures import expand
 from agora.store.streams import Stream, open_stream
@@ -20,11 +21,14 @@ from agora.tokenize.scene import scenes
 from agora.tokenize.tokens import FIELDS, TOKENS
 from agora.tokenize.walls import GRID, wall_grids
 from agora.world.records import Record
-from agora.world.state import CHARACTERS, State
+from agora.world.state import CHARACTERS, PLAYERS, State
 from agora.world.trajectory import Trajectory
 
 SCENE = "scene"
 WALL_GRIDS = "wall_grids"
+_OWN_AGENTS = tuple(f"player_{slot}" for slot in range(PLAYERS)) + tuple(
+    f"character_{slot}" for slot in range(PLAYERS, CHARACTERS)
+)
 
 
 class Episode:
@@ -58,9 +62,15 @@ class Episode:
         """Of the map."""
         self.split: str | None = record.get("split")
         self.end: str | None = record.get("end")
+        self.has_scenes = "agents" not in record
+        """Whether this is agora's own game."""
+        self.agents: tuple[str, ...] = tuple(record.get("agents", _OWN_AGENTS))
+        """Their names, by slot."""
+        self.group: str | None = record.get("group")
 
     def __repr__(self) -> str:
-        return f"<Episode {self.id}: {self.theme}, {self.mode}, {self.ticks} ticks>"
+        about = f"{self.theme}, {self.mode}, " if self.has_scenes else ""
+        return f"<Episode {self.id}: {about}{self.ticks} ticks>"
 
     @property
     def views(self) -> int:
@@ -101,7 +111,7 @@ class Episode:
             raise AgoraError(f"out must be uint8 of shape {shape}, with each frame contiguous")
         for where, rows in stream.pieces(view, first, last):
             if stream.palette is None:
-                out[where] = rows
+                out[where] = rows.reshape(*rows.shape[:3], -1)[..., :3]  # grey and RGBA too
             else:
                 expand(rows, stream.palette, out[where])
         return out
@@ -120,6 +130,7 @@ class Episode:
 
     def scene(self, view: int = 0, start: int = 0, stop: int | None = None) -> np.ndarray:
         """int16 (N, 342, F)"""
+        self._need_scenes("scene tokens")
         if SCENE in self.streams:
             return self.stream(SCENE, view, start, stop)
         self._check_view(view, self.views)
@@ -135,6 +146,7 @@ class Episode:
 
     def wall_grids(self, start: int = 0, stop: int | None = None) -> np.ndarray:
         """int8 (N, 20, 11, 11), one for every tick whatever the stride."""
+        self._need_scenes("wall grids")
         if WALL_GRIDS in self.streams:
             return self.stream(WALL_GRIDS, 0, start, stop)
         start, stop = self._range(start, stop, self.ticks + 1)
@@ -154,7 +166,30 @@ class Episode:
 
     @property
     def events(self) -> pa.Table:
+        if not self.has_scenes:
+            return self.table("actions", ["episode", "tick"], 0, 0)
         return self.table("events")
+
+    @property
+    def action_columns(self) -> list[str]:
+        """The columns of `actions` that make up an action, in the action space's order."""
+        if self.has_scenes:
+            return ["move", "aim", "button"]
+        others = ACTION_PLACES | ACTION_RESULTS
+        return [name for name in column_names(self.part, "actions") if name not in others]
+
+    def action_array(self, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """float64 (ticks, agents, columns), with NaN where an agent is absent."""
+        start, stop = self._range(start, stop, self.ticks)
+        columns = self.action_columns
+        places = ["tick", "slot", "id"] if self.has_scenes else ["tick", "slot"]
+        table = self.table("actions", places + columns, start, stop)
+        kept = table["id"].to_numpy() != 0 if self.has_scenes else slice(None)
+        ticks, slots = (table[name].to_numpy()[kept] for name in ("tick", "slot"))
+        array = np.full((stop - start, len(self.agents), len(columns)), np.nan)
+        for place, name in enumerate(columns):
+            array[ticks - start, slots, place] = table[name].to_numpy()[kept]
+        return array
 
     def table(
         self,
@@ -187,10 +222,12 @@ class Episode:
     @property
     def map(self) -> Record:
         """The map, with `ground`, `structure`, `solid` and `light` as arrays indexed [y, x]."""
+        self._need_scenes("map")
         return map_from_table(self.read("map", [0], ["field", "values"]))
 
     def trajectories(self, start: int = 0) -> Iterator[Trajectory]:
         """The consecutive blocks in which the episode was written, from the one with a tick on."""
+        self._need_scenes("engine states")
         return (block for _, block in self._blocks_showing(start, self.ticks))
 
     def stored_blocks(self) -> Iterator[tuple[Tables, Trajectory]]:
@@ -205,10 +242,18 @@ class Episode:
 
     def restore(self, tick: int) -> State:
         """The state at a tick, from which any `World` can continue."""
+        self._need_scenes("engine state to restore")
         if not 0 <= tick <= self.ticks:
             raise AgoraError(f"episode {self.id} has ticks 0 to {self.ticks}, not {tick}")
         start, block = next(self._blocks_showing(tick, tick))
         return block.state(tick - start)
+
+    def _need_scenes(self, what: str) -> None:
+        if not self.has_scenes:
+            raise AgoraError(
+                f"episode {self.id} is of another game, so it has no {what}: "
+                "use its frames, actions and states"
+            )
 
     def _block_of(self, tick: int) -> int:
         """The block that holds a tick's state."""
@@ -224,6 +269,8 @@ class Episode:
     def _stream(self, name: str) -> Stream:
         if name not in self.streams:
             hint = ": capture without --no-frames, or build with --draw" if name == FRAMES else ""
+            if not self.has_scenes:
+                hint = f": its streams are {', '.join(self.streams) or 'none'}"
             raise AgoraError(f"episode {self.id} has no {name}{hint}")
         stream, place = open_stream(self.part, name), self.streams[name]
         if not 0 <= place["row"] <= place["row"] + place["rows"] <= stream.rows:

@@ -8,7 +8,9 @@ import functools
 import json
 import math
 import threading
+from collections import deque
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 
 import google_crc32c
@@ -31,6 +33,9 @@ _CRC = {"name": "crc32c"}
 _FOR_INDICES = zstandard.ZstdCompressionParameters.from_level(
     LEVEL, window_log=23, hash_log=17, chain_log=12, min_match=7
 )
+_FOR_RECORDING = zstandard.ZstdCompressionParameters.from_level(1)
+_JOBS, _JOB_BYTES = 3, 1 << 28
+"""The most chunks of a stream, and bytes, that wait for a thread."""
 _thread = threading.local()
 
 
@@ -66,6 +71,9 @@ def picture_layout(size: tuple[int, int], palette: np.ndarray | None = None) -> 
 class StreamWriter:
     """Episodes one after another, each starting on a chunk of its own."""
 
+    _borrows = True
+    """Whether a whole chunk is compressed where it lies, before `append` returns."""
+
     def __init__(self, draft: Draft, name: str, layout: Layout, views: int) -> None:
         self.layout, self._draft, self._name, self._views = layout, draft, name, views
         self._sink = draft.create(_shard_file(name, layout))
@@ -77,18 +85,19 @@ class StreamWriter:
 
     def append(self, view: int, rows: np.ndarray) -> None:
         assert rows.shape[1:] == self.layout.shape and rows.dtype == self.layout.dtype
-        rows = np.ascontiguousarray(rows)
-        self._hashes[view].update(rows.data)
         while len(rows):
             held = self._counts[view] % CHUNK_ROWS
             taken, rows = rows[: CHUNK_ROWS - held], rows[CHUNK_ROWS - held :]
             self._counts[view] += len(taken)
-            if len(taken) == CHUNK_ROWS:
+            if len(taken) == CHUNK_ROWS and self._borrows and taken.flags.c_contiguous:
+                self._hashes[view].update(taken.data)
                 self._compress(view, taken)
                 continue
             if not held:
-                self._waiting[view] = np.zeros((CHUNK_ROWS, *rows.shape[1:]), rows.dtype)
-            self._waiting[view][held : held + len(taken)] = taken
+                self._waiting[view] = self._blank_chunk()
+            copy = self._waiting[view][held : held + len(taken)]
+            copy[:] = taken
+            self._hashes[view].update(copy.data)
             if held + len(taken) == CHUNK_ROWS:
                 self._compress(view, self._waiting.pop(view))
 
@@ -96,7 +105,9 @@ class StreamWriter:
         """Where the rows since the last call are, for the episode's record."""
         assert len(set(self._counts)) == 1, "every view needs the same number of rows"
         for view in sorted(self._waiting):
+            self._waiting[view][self._counts[view] % CHUNK_ROWS :] = 0
             self._compress(view, self._waiting.pop(view))
+        self._drain()
         digest = digest_of([self.layout.describe(), [view.hexdigest() for view in self._hashes]])
         return self._place(self._counts[0], digest)
 
@@ -125,6 +136,12 @@ class StreamWriter:
         self._end = self._first_row + rows
         self._begin_episode()
         return place
+
+    def _blank_chunk(self) -> np.ndarray:
+        return np.empty((CHUNK_ROWS, *self.layout.shape), self.layout.dtype)
+
+    def _drain(self) -> None:
+        """Store every chunk that is still being compressed."""
 
     def _compress(self, view: int, rows: np.ndarray) -> None:
         data = self._compressor.compress(rows.data.cast("B"))
@@ -157,6 +174,39 @@ class StreamWriter:
             "dimension_names": ["time", *self.layout.axes],
             "attributes": {"palette": colours} if palette else {},
         }
+
+
+class ThreadedStreamWriter(StreamWriter):
+    """Compresses on other threads, so that a game can go on meanwhile."""
+
+    _borrows = False
+
+    def __init__(self, draft: Draft, name: str, layout: Layout, views: int, pool: Executor) -> None:
+        super().__init__(draft, name, layout, views)
+        self._pool = pool
+        self._jobs: deque[tuple[int, np.ndarray, Future[bytes]]] = deque()
+        self._spare: list[np.ndarray] = []
+        self._most_jobs = min(_JOBS, _JOB_BYTES // (CHUNK_ROWS * layout.row_bytes))
+
+    def _blank_chunk(self) -> np.ndarray:
+        self._drain(self._most_jobs)
+        return self._spare.pop() if self._spare else super()._blank_chunk()
+
+    def _drain(self, leave: int = 0) -> None:
+        while self._jobs and (len(self._jobs) > leave or self._jobs[0][2].done()):
+            view, rows, job = self._jobs.popleft()
+            self._store(view, job.result())
+            self._spare.append(rows)
+
+    def _compress(self, view: int, rows: np.ndarray) -> None:
+        self._jobs.append((view, rows, self._pool.submit(_compress_recorded, rows)))
+
+
+def _compress_recorded(rows: np.ndarray) -> bytes:
+    if not hasattr(_thread, "compressor"):
+        _thread.compressor = zstandard.ZstdCompressor(compression_params=_FOR_RECORDING)
+    data = _thread.compressor.compress(rows.data.cast("B"))
+    return data + _crc(data)
 
 
 class Stream:

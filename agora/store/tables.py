@@ -4,7 +4,7 @@ import functools
 import io
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -72,6 +72,12 @@ class TablesDigest:
     def add(self, name: str, values: np.ndarray) -> None:
         self._hashes[name].update(np.ascontiguousarray(values).data)
 
+    def add_array(self, name: str, array: pa.Array) -> None:
+        """Add what `values_to_arrow` made. Here the result does depend on the cut into blocks."""
+        self._hashes[name].update(f"{array.type} {len(array)}".encode())
+        for buffer in array.buffers():
+            self._hashes[name].update(buffer or b"")
+
     def result(self) -> str:
         return digest_of({name: value.hexdigest() for name, value in self._hashes.items()})
 
@@ -87,6 +93,26 @@ def text_to_arrow(texts: Sequence[str]) -> pa.Array:
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded))]
     return pa.Array.from_buffers(pa.string(), len(encoded), buffers)
+
+
+def values_to_arrow(values: Sequence[Any], alias: str) -> pa.Array:
+    """Plain values as an Arrow array of the named type, with None as null."""
+    kind = pa.type_for_alias(alias)
+    if alias == "null":
+        return pa.nulls(len(values))
+    valid = None
+    if None in values:
+        valid = _bits([value is not None for value in values])
+        values = [("" if alias == "string" else 0) if item is None else item for item in values]
+    if alias == "string":
+        buffers = text_to_arrow(values).buffers()[1:]
+    else:
+        buffers = [_bits(values) if alias == "bool" else pa.py_buffer(np.array(values, alias))]
+    return pa.Array.from_buffers(kind, len(values), [valid, *buffers])
+
+
+def _bits(flags: Sequence[bool]) -> pa.Buffer:
+    return pa.py_buffer(np.packbits(np.array(flags, bool), bitorder="little"))
 
 
 def column_names(part: Part, name: str) -> list[str]:

@@ -33,6 +33,8 @@ def begin_capture(path: Location, settings: Json, renderer: Renderer | None) -> 
 def content_digest(record: Json) -> str:
     """Of an episode's play and pictures. It ignores names, places and what follows from states."""
     pictures = record["streams"].get(FRAMES, {}).get("digest")
+    if "agents" in record:
+        pictures = {name: place["digest"] for name, place in record["streams"].items()}
     return digest_of([record["play_digest"], record["slots"], record["stride"], pictures])
 
 

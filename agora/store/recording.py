@@ -1,0 +1,304 @@
+"""Writing an episode of any other game into a capture, a step at a time.
+
+game = Game(rate=30, streams={"frames": layout_of("frames", first)}, action_space={"action": 4})
+root = begin_recording(path, game, settings)
+with RecordingWriter(root, name, game, {"frames": [first]}, source=source) as writer:
+    writer.step({"agent": [2]}, {"frames": [following]}, reward={"agent": 1.0})
+"""
+
+import contextlib
+import json
+import math
+import signal
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+
+from agora.errors import AgoraError
+from agora.store.coverage import Moments
+from agora.store.drafts import Draft
+from agora.store.folders import Folder
+from agora.store.games import Game as Game
+from agora.store.games import begin_recording as begin_recording
+from agora.store.games import layout_of as layout_of
+from agora.store.manifests import Json, digest_of, inside
+from agora.store.states import StateLog
+from agora.store.streams import CHUNK_ROWS, ThreadedStreamWriter
+from agora.store.tables import TablesDigest, TablesWriter, values_to_arrow
+from agora.store.writer import EPISODES, content_digest
+
+Pictures: TypeAlias = Mapping[str, "Sequence[np.ndarray] | np.ndarray"]
+"""For each stream, a picture for each view."""
+
+AGENT = "agent"
+"""The name of a game's only agent."""
+MOST_AGENTS = 1024
+MOST_VIEWS = 64
+MOST_TICKS = (1 << 31) - 2
+LARGEST_TICK = 1 << 27
+"""Bytes in the pictures of one tick. A chunk of each is held in memory."""
+LARGEST_METADATA = 1 << 20
+
+_BLOCK_TICKS, _BLOCK_CELLS = 1024, 1 << 19
+_THREADS = 2
+
+
+class RecordingWriter:
+    """Copies what it is given, and holds a bounded amount of it in memory.
+
+    `agents` take slots 0, 1, ...; a name that first acts later takes the next. `slots` has the slot
+    that each view follows, by default 0. Episodes of one `group` go to one split. A refused step
+    changes nothing. As a context manager it finishes, or after an exception leaves no trace.
+    """
+
+    def __init__(
+        self,
+        root: Folder,
+        name: str,
+        game: Game,
+        frames: Pictures,
+        *,
+        source: Json,
+        state: Any = None,
+        agents: Sequence[str] = (),
+        slots: Sequence[int] | None = None,
+        group: str | int | None = None,
+        metadata: Json | None = None,
+    ) -> None:
+        views = max(map(len, frames.values()), default=1)
+        self.record: Json = {
+            "id": inside(name, "the episode's id"),
+            "source": source,
+            "ticks": 0,
+            "blocks": [],
+            "slots": [0] * views if slots is None else [int(slot) for slot in slots],
+            "stride": 1,
+            "streams": {},
+            "siblings": [],
+            "group": None if group is None else str(group),
+            "metadata": plain_metadata(metadata),
+        }
+        self.open = True
+        """False once finished or abandoned, or after a failure to write."""
+        self._root, self._game, self._views = root, game, len(self.record["slots"])
+        self._agents = self._with_agents({}, agents)
+        self._types = game.schema()["tables"]["actions"]
+        self._rows: list[tuple[Any, ...]] = []
+        self._digest, self._stored, self._reward = TablesDigest(), 0, 0.0
+        self._moments = {column: Moments() for column in game.action_space}
+        check_views(game.streams, self._views)
+        self._check_pictures(frames)
+        with contextlib.ExitStack() as stack, root.writing():
+            self._states = stack.enter_context(contextlib.closing(StateLog()))
+            rows = self._states.check(state)
+            self._draft = stack.enter_context(Draft(root, f"{EPISODES}/{name}"))
+            pool = stack.enter_context(ThreadPoolExecutor(_THREADS))
+            self._tables = TablesWriter(self._draft)
+            self._streams = {
+                stream: ThreadedStreamWriter(self._draft, stream, layout, self._views, pool)
+                for stream, layout in game.streams.items()
+            }
+            self._add_pictures(frames)
+            self._states.add(0, rows, self._agents)
+            self._cleanup = stack.pop_all()
+
+    def __enter__(self) -> "RecordingWriter":
+        return self
+
+    def __exit__(self, kind: type | None, *details: object) -> None:
+        if kind is None and self.open:
+            self.finish()
+        self.abandon()
+
+    @property
+    def ticks(self) -> int:
+        return self.record["ticks"]
+
+    def step(
+        self,
+        actions: Mapping[str, "Sequence[float] | np.ndarray"],
+        frames: Pictures,
+        state: Any = None,
+        reward: Mapping[str, float | None] | None = None,
+        terminated: Mapping[str, bool] | None = None,
+        truncated: Mapping[str, bool] | None = None,
+    ) -> None:
+        """Add the actions of the agents that are present, and the frames and state they led to.
+
+        An action has a number for each column of the action space. All mappings go by agent.
+        """
+        if not self.open:
+            raise AgoraError("this episode is over: begin another")
+        if self.ticks == MOST_TICKS:
+            raise AgoraError(f"an episode has at most {MOST_TICKS:,} steps: begin another")
+        agents = self._with_agents(self._agents, [n for n in actions if n not in self._agents])
+        rows = [
+            (
+                self.ticks,
+                agents[name],
+                *self._checked_action(actions[name]),
+                _reward_of((reward or {}).get(name)),
+                bool((terminated or {}).get(name)),
+                bool((truncated or {}).get(name)),
+            )
+            for name in sorted(actions, key=agents.__getitem__)
+        ]
+        self._check_pictures(frames)
+        state_rows = self._states.check(state)
+        with self._changing():
+            self._agents = agents
+            self._rows += rows
+            self._add_pictures(frames)
+            self.record["ticks"] += 1
+            self._states.add(self.ticks, state_rows, agents)
+            cells = self._states.cells + len(self._rows) * len(self._types)
+            if self.ticks - self._stored == _BLOCK_TICKS or cells >= _BLOCK_CELLS:
+                self._end_block()
+
+    def finish(self, end: str = "finished") -> Json | None:
+        """Publish the episode, and return its record. One with no step is dropped."""
+        if not (self.open and self.ticks):
+            self.abandon()
+            return None
+        record = self.record
+        with self._changing():
+            if self.ticks > self._stored:
+                self._end_block()
+            for block in self._states.blocks():
+                self._tables.add(record["id"], {"states": block})
+            self._tables.close()
+            for name, stream in self._streams.items():
+                record["streams"][name] = stream.end_episode()
+                stream.close()
+            agents = list(self._agents) or [AGENT]
+            record |= {
+                "end": end,
+                "agents": agents,
+                "columns": self._states.columns(),
+                "counts": {
+                    "actions": {name: sums.totals() for name, sums in self._moments.items()},
+                    "entities": self._states.slots,
+                    "reward": self._reward,
+                },
+                "play_digest": digest_of([self._digest.result(), agents, self.ticks]),
+            }
+            record["digest"] = content_digest(record)
+            self._draft.publish({"episode": record})
+            self.abandon()
+        return record
+
+    def abandon(self) -> None:
+        self.open = False
+        self._cleanup.close()
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        """Ctrl-C waits for the change to be whole, and any other failure abandons the episode."""
+        with uninterrupted(), self._root.writing():
+            try:
+                yield
+            except BaseException:
+                self.abandon()
+                raise
+
+    def _with_agents(self, agents: dict[str, int], names: Sequence[str]) -> dict[str, int]:
+        if len(agents) + len(names) > MOST_AGENTS:
+            raise AgoraError(f"an episode has at most {MOST_AGENTS} agents")
+        if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
+            raise AgoraError(f"each agent needs a name of its own, as text: {list(names)}")
+        return agents | {name: len(agents) + place for place, name in enumerate(names)}
+
+    def _checked_action(self, action: "Sequence[float] | np.ndarray") -> list[float]:
+        space, values = self._game.action_space, [float(value) for value in action]
+        if len(values) != len(space):
+            raise AgoraError(f"an action has {len(space)} numbers, and this one {len(values)}")
+        for (name, count), value in zip(space.items(), values, strict=True):
+            if not (value.is_integer() and 0 <= value < count if count else math.isfinite(value)):
+                wanted = f"a whole number from 0 to {count - 1}" if count else "a finite number"
+                raise AgoraError(f"{name} must be {wanted}, not {value:g} (step {self.ticks})")
+        return values
+
+    def _check_pictures(self, frames: Pictures) -> None:
+        if frames.keys() != self._game.streams.keys():
+            raise AgoraError(
+                f"every step needs the streams {list(self._game.streams)}, not {list(frames)}"
+            )
+        for name, layout in self._game.streams.items():
+            if len(frames[name]) != self._views:
+                raise AgoraError(f"{name} needs {self._views} views, not {len(frames[name])}")
+            for picture in frames[name]:
+                if picture.shape != layout.shape or picture.dtype != layout.dtype:
+                    raise AgoraError(
+                        f"{name} began as {layout.dtype} {layout.shape}, and is "
+                        f"{picture.dtype} {picture.shape} after {self.ticks} steps"
+                    )
+
+    def _add_pictures(self, frames: Pictures) -> None:
+        for name, stream in self._streams.items():
+            for view, picture in enumerate(frames[name]):
+                stream.append(view, picture[None])
+
+    def _end_block(self) -> None:
+        names = list(self._types)[1:]
+        values = zip(*self._rows, strict=True) if self._rows else [()] * len(names)
+        columns, arrays = dict(zip(names, values, strict=True)), {}
+        for name, column in columns.items():
+            arrays[name] = values_to_arrow(column, self._types[name])
+            self._digest.add_array(f"actions.{name}", arrays[name])
+        for name, moments in self._moments.items():
+            moments.add(np.array(columns[name], np.float64))
+        self._reward += sum(filter(math.isfinite, filter(None, columns["reward"])))
+        self._tables.add(self.record["id"], {"actions": pa.table(arrays)})
+        self._states.end_block(self._digest)
+        self.record["blocks"].append(self.ticks - self._stored)
+        self._rows, self._stored = [], self.ticks
+
+
+def check_views(streams: Mapping[str, Any], views: int) -> None:
+    if not 1 <= views <= MOST_VIEWS:
+        raise AgoraError(f"an episode needs 1 to {MOST_VIEWS} views, not {views}")
+    size = views * sum(layout.row_bytes for layout in streams.values())
+    if size > LARGEST_TICK:
+        raise AgoraError(
+            f"one step's pictures take {size >> 20} MiB, and {CHUNK_ROWS} steps are held in "
+            f"memory: the most is {LARGEST_TICK >> 20} MiB a step"
+        )
+
+
+def plain_metadata(metadata: Json | None) -> Json:
+    """A copy as JSON would give it back, so that a mistake shows before anything is recorded."""
+    try:
+        text = json.dumps(dict(metadata or {}), default=lambda value: value.tolist())
+    except (TypeError, ValueError, AttributeError) as error:
+        raise AgoraError(f"metadata must be a dict that JSON can hold: {error}") from None
+    if len(text) > LARGEST_METADATA:
+        raise AgoraError(f"metadata may take {LARGEST_METADATA:,} bytes, not {len(text):,}")
+    return json.loads(text)
+
+
+@contextlib.contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold Ctrl-C back until the block ends."""
+    handler = signal.getsignal(signal.SIGINT)
+    if not callable(handler) or threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    held: list[Any] = []
+    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if held:
+            handler(*held[0])
+
+
+def _reward_of(value: Any) -> float | None:
+    try:
+        return None if value is None else float(np.asarray(value).item())
+    except (TypeError, ValueError, OverflowError):
+        raise AgoraError(f"a reward is one number, not {value!r}") from None
