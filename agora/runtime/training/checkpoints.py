@@ -91,7 +91,7 @@ def _read(run: Path, own: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tally, 
         raise AgoraError(f"{run / TRAINING} does not fit this model")
     tally = Tally(
         steps=notes["steps"],
-        batches=notes.get("batches", notes["steps"]),
+        batches=notes.get("batches") or notes["steps"],
         seconds=notes["seconds"],
         data_wait=notes.get("data_wait", 0),
         validation=notes["validation"],

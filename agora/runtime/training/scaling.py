@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -125,6 +126,8 @@ def _shard(learner: Any, hardware: Hardware) -> None:
     from torch.distributed.device_mesh import init_device_mesh
     from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
+    # It is about changing a network's output in place, which no loss here does.
+    warnings.filterwarnings("ignore", "FSDP2-wrapped module .* returned a view tensor")
     mesh = init_device_mesh(hardware.device.type, (hardware.ranks.count,))
     # Blocks travel in the precision that autocast would give them. The rest, embeddings
     # included, is small and stays in float32.

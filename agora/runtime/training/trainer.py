@@ -32,6 +32,10 @@ class Trainer:
         """
         return self._waited / self._worked if self._worked else 0.0
 
+    def restart_clock(self) -> None:
+        """Leave the steps so far out of `data_wait`."""
+        self._waited = self._worked = 0.0
+
     def step(self, batches: Batches) -> dict[str, Tensor | float]:
         """This rank's mean loss, and the other metrics of its last batch."""
         began, waited, count = time.perf_counter(), 0.0, self.scaling.accumulate
