@@ -4,6 +4,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from agora.capture.environments.record import record as record
+    from agora.capture.recorder import Recorder as Recorder
     from agora.dataset.clips import Clips as Clips
     from agora.engine.drawing import draw as draw
     from agora.errors import AgoraError as AgoraError
@@ -20,11 +22,13 @@ _EXPORTS = {
     "Clips": "agora.dataset.clips:Clips",
     "LedgerWorld": "agora.world.worlds:LedgerWorld",
     "Policy": "agora.world.protocols:Policy",
+    "Recorder": "agora.capture.recorder:Recorder",
     "Renderer": "agora.world.protocols:Renderer",
     "World": "agora.world.protocols:World",
     "draw": "agora.engine.drawing:draw",
     "open": "agora.store.collection:open_data",
     "parallel_env": "agora.runtime.environment:parallel_env",
+    "record": "agora.capture.environments.record:record",
 }
 __all__ = list(_EXPORTS)
 

@@ -1,6 +1,7 @@
 """What a capture records."""
 
-from dataclasses import dataclass
+import os
+from dataclasses import dataclass, field
 
 from agora.capture.plugins import Maker
 from agora.engine.drawing import EngineRenderer
@@ -13,6 +14,7 @@ from agora.world.state import CHARACTERS, Mode
 from agora.world.terrain import Theme
 
 LIMITS = {"episodes": 10_000_000, "ticks": 1_000_000, "views": CHARACTERS, "forks": 1000}
+LONGEST_REPEAT = 10_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +37,7 @@ class CaptureConfig:
     policy: Maker | None = None
 
     def __post_init__(self) -> None:
-        for name, limit in LIMITS.items():
-            if not 1 <= getattr(self, name) <= limit:
-                raise AgoraError(f"{name} must be from 1 to {limit:,}, not {getattr(self, name)}")
+        _check_limits(self, LIMITS)
         if not self.frames and self.renderer.description != ENGINE:
             raise AgoraError("a renderer has nothing to draw with --no-frames: drop one of the two")
         self.scenario(0)
@@ -68,6 +68,69 @@ class CaptureConfig:
         return {name: getattr(self, name) for name in names} | self.source() | VERSIONS
 
     def episode_ids(self, numbers: range) -> list[str]:
-        """The suffix follows from the settings, so different captures share no id."""
-        suffix = digest_of(self.settings())[:12]
-        return [f"{number:06d}-{suffix}" for number in numbers]
+        return _episode_ids(self.settings(), numbers)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvironmentConfig:
+    """A capture of a Gymnasium or PettingZoo environment."""
+
+    env: str
+    """An ID or package.module:factory."""
+    arguments: Json = field(default_factory=dict)
+    episodes: int = 24
+    ticks: int = 600
+    views: int | None = None
+    """None is one for each agent that observes pictures."""
+    seed: int = 0
+    repeat: int = 1
+    """For how many ticks a random action is held, on average."""
+    frames_from: str | None = None
+    """The word "render", or the key of a picture in the observations. None is the likeliest."""
+    policy: Maker | None = None
+    folder: str = field(default_factory=os.getcwd)
+    """Where modules are also looked for."""
+
+    def __post_init__(self) -> None:
+        limits = {name: LIMITS[name] for name in ("episodes", "ticks")}
+        _check_limits(self, limits | {"repeat": LONGEST_REPEAT})
+
+    @property
+    def total(self) -> int:
+        return self.episodes
+
+    def source(self) -> Json:
+        return {"world": self.env, "policy": self.policy.description if self.policy else "random"}
+
+    def settings(self) -> Json:
+        """All that decides an episode's content. Their number does not."""
+        names = ("env", "ticks", "views", "seed", "repeat", "frames_from")
+        arguments = {name: _without_paths(self.arguments[name]) for name in sorted(self.arguments)}
+        settings = {name: getattr(self, name) for name in names}
+        return settings | {"env_arguments": arguments, "policy": self.source()["policy"]}
+
+    def episode_ids(self, numbers: range) -> list[str]:
+        return _episode_ids(self.settings(), numbers)
+
+
+def _check_limits(config: object, limits: dict[str, int]) -> None:
+    for name, limit in limits.items():
+        if not 1 <= getattr(config, name) <= limit:
+            raise AgoraError(f"{name} must be from 1 to {limit:,}, not {getattr(config, name)}")
+
+
+def _episode_ids(settings: Json, numbers: range) -> list[str]:
+    """The suffix follows from the settings, so different captures share no id."""
+    suffix = digest_of(settings)[:12]
+    return [f"{number:06d}-{suffix}" for number in numbers]
+
+
+def _without_paths(value: object) -> object:
+    """A local path becomes its last part and a hash, which still tells two apart."""
+    if isinstance(value, dict):
+        return {str(key): _without_paths(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_without_paths(item) for item in value]
+    if isinstance(value, str) and os.path.isabs(value):
+        return f"{os.path.basename(value)} {digest_of(value)[:8]}"
+    return value if isinstance(value, str | int | float | None) else repr(value)

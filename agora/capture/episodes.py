@@ -1,20 +1,25 @@
 """Playing and storing one numbered episode of a capture."""
 
 import dataclasses
+import math
 
 from agora.capture.config import CaptureConfig
 from agora.capture.play import play
 from agora.capture.plugins import blaming_plugins, make
 from agora.engine.engine import Engine
 from agora.procgen.scenarios import Scenario, begin
+from agora.store.camera import layout_for
 from agora.store.folders import Folder
-from agora.store.writer import EpisodeWriter
+from agora.store.writer import EpisodeWriter, begin_capture
 from agora.world.protocols import Policy, Renderer, World
 from agora.world.random import derive
 from agora.world.state import End, State
 
 LEAD_IN = 120
 """Ticks that bots play in the engine before the state from which siblings continue."""
+_EPISODE_BYTES, _TICK_BYTES = 25_000, 120
+_INDEXED_RATIO, _RGB_RATIO = 22, 5
+"""Roughly how much frames shrink, for the estimate."""
 
 
 class EpisodeSource:
@@ -48,6 +53,21 @@ class EpisodeSource:
             with blaming_plugins(f"episode {number}", self.world, self.renderer, self.policy):
                 for block in play(self.world, self.policy, start, ticks or config.ticks, seed):
                     writer.add(block)
+
+    def begin(self, root: Folder) -> None:
+        """Bind the folder to these settings."""
+        begin_capture(root, self.config.settings(), self.renderer)
+
+    def episode_bytes(self) -> int:
+        tick_bytes = _TICK_BYTES
+        if self.renderer:
+            layout = layout_for(self.renderer)
+            ratio = _INDEXED_RATIO if layout.palette else _RGB_RATIO
+            tick_bytes += self.config.views * math.ceil(layout.row_bytes / ratio)
+        return _EPISODE_BYTES + (self.config.ticks + 1) * tick_bytes
+
+    def close(self) -> None:
+        """These parts hold nothing that must be released."""
 
 
 def _lead_in(scenario: Scenario) -> State:

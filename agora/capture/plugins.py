@@ -37,6 +37,15 @@ class Plugin:
             raise AgoraError(f"{self.spec!r} is not of the form package.module:factory")
 
     def __call__(self) -> Any:
+        factory = self.load()
+        try:
+            return factory()
+        except AgoraError:
+            raise
+        except Exception as error:
+            raise AgoraError(f"{self.spec}() failed: {describe(error)}") from error
+
+    def load(self) -> Any:
         module_name, _, attribute = self.spec.partition(":")
         if self.folder not in sys.path:
             sys.path.append(self.folder)
@@ -45,15 +54,9 @@ class Plugin:
         except Exception as error:
             raise AgoraError(f"cannot import {module_name}: {describe(error)}") from error
         try:
-            factory: Any = functools.reduce(getattr, attribute.split("."), module)
+            return functools.reduce(getattr, attribute.split("."), module)
         except AttributeError:
             raise AgoraError(f"{module_name} has nothing called {attribute!r}") from None
-        try:
-            return factory()
-        except AgoraError:
-            raise
-        except Exception as error:
-            raise AgoraError(f"{self.spec}() failed: {describe(error)}") from error
 
 
 def is_plugin(spec: str) -> bool:

@@ -1,8 +1,13 @@
 """`agora capture`"""
 
+import ast
+import contextlib
+import json
+import sys
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from agora.cli.options import (
     Pair,
@@ -13,13 +18,22 @@ from agora.cli.options import (
     workers_option,
 )
 from agora.cli.output import show, totals, working
+from agora.errors import AgoraError
+
+_OWN_GAME = ("themes", "modes", "teams", "no_frames", "forks", "sim", "renderer", "sampling_steps")
+_ENVIRONMENT = ("env_arguments", "repeat", "frames_from")
 
 
 @click.command("capture", context_settings={"show_default": True})
 @click.argument("out")
 @click.option("--episodes", default=24, metavar="N", help="How many the capture should hold.")
-@click.option("--ticks", default=600, metavar="T", help="An episode's length at most; 30 a second.")
-@click.option("--views", default=4, metavar="V", help="Views to draw: of the first V of 20 slots.")
+@click.option("--ticks", default=600, metavar="T", help="An episode's length at most.")
+@click.option(
+    "--views",
+    default=4,
+    metavar="V",
+    help="Views, of the first V slots. With --env the default is all.",
+)
 @themes_option
 @click.option(
     "--mode",
@@ -36,6 +50,24 @@ from agora.cli.output import show, totals, working
 @click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
 @click.option("--renderer", metavar="R", help="The same, to draw the frames.")
 @sampling_steps_option
+@click.option(
+    "--env",
+    metavar="ID",
+    help="Record another game: a Gymnasium or PettingZoo ID, Crafter, or package.module:factory.",
+)
+@click.option(
+    "--env-arg",
+    "env_arguments",
+    multiple=True,
+    metavar="KEY=VALUE",
+    help="A setting of the environment; repeat for several.",
+)
+@click.option("--repeat", default=1, metavar="N", help="Hold its random actions for about N ticks.")
+@click.option(
+    "--frames-from",
+    metavar="KEY",
+    help="A picture in its observations, or render.  [default: the likeliest picture, or render]",
+)
 @workers_option
 @json_option
 def command(
@@ -45,6 +77,8 @@ def command(
     sim: str | None,
     renderer: str | None,
     sampling_steps: int | None,
+    env: str | None,
+    env_arguments: tuple[str, ...],
     workers: int | None,
     as_json: bool,
     **settings: Any,
@@ -56,13 +90,56 @@ def command(
     \b
     Example:
       agora capture data/capture --episodes 24
+      agora capture data/pong --env ALE/Pong-v5 --repeat 4
     """
-    from agora.capture.config import CaptureConfig
+    from agora.capture.config import CaptureConfig, EnvironmentConfig
     from agora.capture.run import capture
     from agora.store.summary import summarize
 
-    with working() as progress:
+    config: CaptureConfig | EnvironmentConfig
+    given = _given_flags()
+    for name in _ENVIRONMENT if env is None else _OWN_GAME:
+        if name in given:
+            raise AgoraError(
+                f"{given[name]} needs --env"
+                if env is None
+                else f"{given[name]} is for agora's own game, so it cannot go with --env"
+            )
+        settings.pop(name, None)
+    if "repeat" in given and policy is not None:
+        raise AgoraError("--repeat holds random actions, so it cannot go with --policy")
+    # What a user's environment prints must not land in the JSON.
+    with working() as progress, contextlib.redirect_stdout(sys.stderr):
         settings |= makers_for(sim, renderer, policy, sampling_steps=sampling_steps)
-        config = CaptureConfig(frames=not no_frames, **settings)
+        if env is None:
+            config = CaptureConfig(frames=not no_frames, **settings)
+        else:
+            settings["views"] = settings["views"] if "views" in given else None
+            config = EnvironmentConfig(env=env, arguments=_parsed(env_arguments), **settings)
         summary = summarize(capture(out, config, workers, progress))
     show(summary, as_json, f"{out}: {totals(summary)}")
+
+
+def _given_flags() -> dict[str | None, str]:
+    context = click.get_current_context()
+    return {
+        option.name: option.opts[0]
+        for option in context.command.params
+        if context.get_parameter_source(option.name or "") is not ParameterSource.DEFAULT
+    }
+
+
+def _parsed(pairs: tuple[str, ...]) -> dict[str, Any]:
+    """A value is JSON or a Python literal if it reads as one, and otherwise text."""
+    arguments: dict[str, Any] = {}
+    for pair in pairs:
+        key, equals, text = pair.partition("=")
+        if not (equals and key.isidentifier()):
+            raise AgoraError(f"--env-arg takes KEY=VALUE, such as frameskip=2, not {pair!r}")
+        if key in arguments:
+            raise AgoraError(f"--env-arg gives {key} twice")
+        arguments[key] = text
+        for read in (ast.literal_eval, json.loads):
+            with contextlib.suppress(ValueError, SyntaxError, TypeError, RecursionError):
+                arguments[key] = read(text)
+    return arguments

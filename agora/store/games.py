@@ -25,7 +25,7 @@ ACTION_PLACES = {"episode": "string", "tick": "int32", "slot": "int16"}
 ACTION_RESULTS = {"reward": "double", "terminated": "bool", "truncated": "bool"}
 
 _STREAM_NAME = re.compile(r"[a-z][a-z0-9_]{0,63}")
-_TAKEN = {"scene", "wall_grids", "actions", "reward", "present", "episode", "view", "start"}
+TAKEN_NAMES = {"scene", "wall_grids", "actions", "reward", "present", "episode", "view", "start"}
 """Keys of a clip."""
 
 
@@ -88,10 +88,10 @@ def check_action_space(space: Mapping[str, int | None]) -> None:
 def layout_of(name: str, picture: np.ndarray) -> Layout:
     """How to store a stream, given one view's picture: (H, W) or (H, W, C)."""
     shape, dtype = picture.shape, picture.dtype
-    if not isinstance(name, str) or not _STREAM_NAME.fullmatch(name) or name in _TAKEN:
+    if not isinstance(name, str) or not _STREAM_NAME.fullmatch(name) or name in TAKEN_NAMES:
         raise AgoraError(
             f"a stream cannot be called {name!r}: use lower-case letters, digits and underscores, "
-            f"and none of {', '.join(sorted(_TAKEN))}"
+            f"and none of {', '.join(sorted(TAKEN_NAMES))}"
         )
     if dtype.kind not in "buif" or dtype.itemsize > 8 or len(shape) not in (2, 3):
         raise AgoraError(

@@ -1,0 +1,1 @@
+"""Other games as sources of episodes: Gymnasium and PettingZoo environments."""
