@@ -9,6 +9,7 @@ from agora.capture.config import CaptureConfig
 from agora.capture.run import capture
 from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
+from tests import other_game
 from tests.once import made_once
 
 # The models here are small, and on a busy machine PyTorch's threads mostly wait for each other.
@@ -49,6 +50,18 @@ def state_capture_path(tmp_path_factory):
 @pytest.fixture(scope="session")
 def state_dataset_path(state_capture_path, tmp_path_factory):
     return _built(tmp_path_factory, state_capture_path, "states/dataset")
+
+
+@pytest.fixture(scope="session")
+def other_capture_path(tmp_path_factory):
+    """Twelve episodes of tests/other_game.py: 24 ticks, and two agents with a 32x24 view each."""
+    return made_once(tmp_path_factory, "other/capture", other_game.record)
+
+
+@pytest.fixture(scope="session")
+def other_dataset_path(other_capture_path, tmp_path_factory):
+    """That capture, with something in every split."""
+    return _built(tmp_path_factory, other_capture_path, "other/dataset", val=0.2, test=0.2)
 
 
 def _captured(factory, name, **settings):

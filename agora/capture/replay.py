@@ -17,6 +17,8 @@ from agora.world.trajectory import Trajectory
 
 def replay_episode(episode: Episode) -> str | None:
     """Raise AgoraError at the first difference. Return what cannot be replayed, and why."""
+    if not episode.has_scenes:
+        return "not replayed, as it is of another game"
     if reason := _obstacle(episode, "world", "rules"):
         return f"not replayed, as {reason}"
     old_tokens = _obstacle(episode, "world", "tokens")

@@ -9,6 +9,8 @@ from agora.cli.options import json_option
 from agora.cli.output import totals, warn
 
 _COUNTED = ("themes", "modes", "endings", "classes", "monsters", "events", "animations")
+_BOUND = "\N{NO-BREAK SPACE}"
+"""Keeps each name and its count on one line."""
 
 
 @click.command("info")
@@ -18,39 +20,43 @@ def command(path: str, as_json: bool) -> None:
     """Show what the capture or dataset at PATH holds, and what it lacks.
 
     Themes, modes, endings, classes and monsters are counted in episodes; animations in ticks of
-    one character.
+    one character. For another game it shows the streams, actions and state columns.
 
     \b
     Example:
       agora info data/capture
     """
     from agora.store.collection import open_data
-    from agora.store.summary import summarize
+    from agora.store.summary import recorded_rows, summarize
 
-    summary = summarize(open_data(path))
+    data = open_data(path)
+    summary = summarize(data)
     if as_json:
         click.echo(json.dumps(summary))
         return
-    size, poses = summary["size"], summary["poses"]
+    size = summary["size"]
     splits = {name: split["episodes"] for name, split in summary.get("splits", {}).items()}
     rows = {
         summary["kind"]: totals(summary),
         "frames": "{}x{}".format(*size) if size else "none",
         "digest": summary["digest"],
         "splits": _listed(splits),
-        **{name: _listed(summary[name]) for name in _COUNTED},
-        "poses": f"{poses['seen']:,} of {poses['possible']:,}",
     }
+    if data.has_scenes:
+        rows |= {name: _listed(summary[name]) for name in _COUNTED}
+        rows["poses"] = "{seen:,} of {possible:,}".format(**summary["poses"])
+    else:
+        for label, items in recorded_rows(summary, data.schema, data.rate).items():
+            rows[label] = "".join(filter(str.isprintable, ", ".join(items)))
     for label, text in rows.items():
         if text:
             lines = textwrap.fill(
                 text, 100, initial_indent=f"{label:12}", subsequent_indent=" " * 12
             )
-            click.echo(lines.replace("=", " "))
+            click.echo(lines.replace(_BOUND, " "))
     for message in summary["warnings"]:
         warn(message)
 
 
 def _listed(counts: dict[str, int]) -> str:
-    """An equals sign keeps each name and its count on one line."""
-    return ", ".join(f"{name}={count:,}" for name, count in counts.items())
+    return ", ".join(f"{name}{_BOUND}{count:,}" for name, count in counts.items())

@@ -8,6 +8,7 @@ from agora.capture.farm import allowed_cores
 from agora.dataset.config import DatasetConfig
 from agora.dataset.index import shard_records, write_index
 from agora.dataset.planning import Plan, ShardPlan, frame_size, plan_shards
+from agora.dataset.recorded import check_one_game, recorded_schema
 from agora.dataset.shards import build_shard, stream_layouts
 from agora.errors import AgoraError
 from agora.store.collection import Data, open_data
@@ -34,9 +35,12 @@ def build_dataset(
     if workers < 1:
         raise AgoraError(f"workers must be at least 1, not {workers}")
     root, captures = Folder.at(path), list(_open_captures(sources))
+    check_one_game(captures, root, config)
     settings = config.settings() | {"frame_size": frame_size(captures, config)}
-    settings |= {"tokens": VERSIONS["tokens"], "art": VERSIONS["art"] if config.draw else None}
-    claim(root, "dataset", settings, _schema(captures, config))
+    if captures[0].has_scenes:
+        settings |= {"tokens": VERSIONS["tokens"], "art": VERSIONS["art"] if config.draw else None}
+    schema = (_schema if captures[0].has_scenes else recorded_schema)(captures, config)
+    claim(root, "dataset", settings, schema, captures[0].rate)
     with sole_writer(root):
         sweep(root)
         try:

@@ -2,8 +2,10 @@
 
 import io
 import json
+import re
 from collections.abc import Sequence
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from agora.engine.drawing import draw
@@ -11,7 +13,7 @@ from agora.store.coverage import coverage_warnings
 from agora.store.episode import Episode
 from agora.store.manifests import Json
 from agora.store.progress import readable_size
-from agora.store.summary import split_warnings
+from agora.store.summary import recorded_rows, split_warnings
 
 CARD, SHEET, PLOTS = "README.md", "contact-sheet.jpg", "coverage.png"
 SAMPLES = 12
@@ -28,41 +30,35 @@ _COUNTED = {
 }
 
 
-def card_files(statistics: Json, settings: Json, samples: Sequence[Episode]) -> dict[str, bytes]:
-    text = _text(statistics, settings, samples[0])
-    return {CARD: text.encode(), SHEET: _contact_sheet(samples), PLOTS: _plots(statistics)}
+def card_files(
+    statistics: Json, header: Json, settings: Json, samples: Sequence[Episode]
+) -> dict[str, bytes]:
+    files = {CARD: _text(statistics, header, settings, samples[0]).encode()}
+    if samples[0].has_scenes or samples[0].has_frames:
+        files[SHEET] = _contact_sheet(samples)
+    return files | ({PLOTS: _plots(statistics)} if samples[0].has_scenes else {})
 
 
-def _text(statistics: Json, settings: Json, sample: Episode) -> str:
+def _text(statistics: Json, header: Json, settings: Json, sample: Episode) -> str:
     frames = "frames of {}x{}".format(*sample.size) if sample.size else "no frames"
-    poses, warnings = (
-        statistics["poses"],
-        split_warnings(statistics) + coverage_warnings(statistics),
-    )
+    own, warnings = sample.has_scenes, split_warnings(statistics) + coverage_warnings(statistics)
+    play = "multi-agent play in procedural dungeons" if own else "recorded play"
     lines = [
         "# An agora dataset\n",
-        f"{statistics['episodes']:,} episodes of multi-agent play in procedural dungeons, with "
+        f"{statistics['episodes']:,} episodes of {play}, with "
         f"{frames}: {readable_size(statistics['bytes'])}. Digest `{statistics['digest']}`.\n",
-        f"![The middle of some episodes]({SHEET})\n",
-        *([] if sample.size else ["These pictures were drawn from the stored states.\n"]),
+        *([f"![The middle of some episodes]({SHEET})\n"] if own or sample.size else []),
+        *(["These pictures were drawn from the stored states.\n"] * (own and not sample.size)),
         "## Splits\n",
-        "No map is in two splits.\n",
+        f"No {'map' if own else 'group of episodes'} is in two splits.\n",
         "| Split | Episodes | Ticks | Frames |",
         "|---|--:|--:|--:|",
         *(
             f"| {name} | {split['episodes']:,} | {split['ticks']:,} | {split['frames']:,} |"
             for name, split in statistics["splits"].items()
         ),
-        "\n## Coverage\n",
-        f"![Counts of what happens]({PLOTS})\n",
-        "| What | Counted in | Counts |",
-        "|---|---|---|",
-        *(
-            f"| {name} | {unit} | {', '.join(f'{k} {n:,}' for k, n in statistics[name].items())} |"
-            for name, unit in _COUNTED.items()
-        ),
-        f"| poses | distinct poses | {poses['seen']:,} of {poses['possible']:,} |\n",
-        *(f"- Warning: {message}" for message in warnings),
+        *(_coverage(statistics) if own else _contents(statistics, header)),
+        *(f"- Warning: {_plain(message)}" for message in warnings),
         "\n## Use\n",
         '```python\nimport agora\n\nclips = agora.Clips("this/folder", split="train")\n```\n',
         "The files are plain Zarr v3 and Parquet. `index.parquet` lists the episodes, and "
@@ -74,15 +70,46 @@ def _text(statistics: Json, settings: Json, sample: Episode) -> str:
     return "\n".join(lines)
 
 
+def _coverage(statistics: Json) -> list[str]:
+    poses = statistics["poses"]
+    return [
+        "\n## Coverage\n",
+        f"![Counts of what happens]({PLOTS})\n",
+        "| What | Counted in | Counts |",
+        "|---|---|---|",
+        *(
+            f"| {name} | {unit} | {', '.join(f'{k} {n:,}' for k, n in statistics[name].items())} |"
+            for name, unit in _COUNTED.items()
+        ),
+        f"| poses | distinct poses | {poses['seen']:,} of {poses['possible']:,} |\n",
+    ]
+
+
+def _contents(statistics: Json, header: Json) -> list[str]:
+    rows = recorded_rows(statistics, header["schema"], header["rate"])
+    return [
+        "\n## Contents\n",
+        *(f"- {label.capitalize()}: {_plain(', '.join(items))}" for label, items in rows.items()),
+        "",
+    ]
+
+
+def _plain(text: str) -> str:
+    """Users name the columns, and their names must stay text in Markdown."""
+    return re.sub(r"[\\`*_<>\[\]&|~]", r"\\\g<0>", " ".join(text.split()))
+
+
 def _contact_sheet(samples: Sequence[Episode]) -> bytes:
     sheet, corners = _grid(len(samples), _SHEET_COLUMNS, _THUMBNAIL, "black")
     for episode, (left, top) in zip(samples, corners, strict=True):
         window = (0, episode.frame_count // 2, episode.frame_count // 2 + 1)
         frames = episode.frames(*window) if episode.has_frames else draw(episode.scene(*window))
-        sheet.paste(
-            Image.fromarray(frames[0]).resize(_THUMBNAIL, Image.Resampling.BOX), (left, top)
-        )
-        ImageDraw.Draw(sheet).text((left + 6, top + 4), f"{episode.theme}, {episode.mode}", "white")
+        picture = Image.fromarray(frames[0])
+        scale = min(np.divide(_THUMBNAIL, picture.size))
+        width, height = (max(round(side * scale), 1) for side in picture.size)
+        sheet.paste(picture.resize((width, height), Image.Resampling.BOX), (left, top))
+        label = f"{episode.theme}, {episode.mode}" if episode.has_scenes else episode.split
+        ImageDraw.Draw(sheet).text((left + 6, top + 4), label or "", "white")
     return _encoded(sheet, format="JPEG", quality=88)
 
 

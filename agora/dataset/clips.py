@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from agora.dataset.recorded_clips import BY_ACTION, KEYS, RecordedTables
 from agora.errors import AgoraError
 from agora.store.collection import Data, open_data
 from agora.store.episode import SCENE, WALL_GRIDS, Episode
@@ -23,6 +24,9 @@ class Clips:
     the character that the view follows. With `views="all"`, frames and scenes gain a view axis,
     the rest a slot axis, and "present" (T, 20) says which slots hold someone. At a stride of K
     above 1, "actions" and "reward" gain an axis of K after time.
+
+    Another game has its further streams, "terminated", "truncated" and "occupied" (which slots of
+    the states hold an entity) in place of "scene" and "wall_grids".
 
     "episode" is the id, and "start" the first frame's place in it. Only `keys` are read.
     `split=None` takes every episode, which is also how to read a capture.
@@ -47,6 +51,7 @@ class Clips:
         if not len(self._positions):
             where = f"the {split} split of {self.data.root}" if split else self.data.root
             raise AgoraError(f"{where} has no episodes")
+        self._recorded = None if self.data.has_scenes else RecordedTables(self.data, self.keys)
         episodes = (self.data[position] for position in self._positions)
         steps, counts = np.array([(one.ticks // one.stride, one.views) for one in episodes]).T
         if steps.max() < length:
@@ -75,27 +80,33 @@ class Clips:
         views = [view] if self.views == "one" else list(range(episode.views))
 
         by_view = self._read_views(episode, views, start)
-        by_slot = self._read_actions(episode, start) | self._read_states(episode, start)
+        if self._recorded:
+            by_slot = self._recorded.read(episode, start, self.length)
+        else:
+            by_slot = self._read_actions(episode, start) | self._read_states(episode, start)
         if self.views == "all":
             clip: dict[str, Any] = by_view | by_slot | {"view": np.array(views)}
         else:
             clip = {key: values[:, 0] for key, values in by_view.items()} | {"view": view}
             for key, values in by_slot.items():
-                axis = 2 if key in ("actions", "reward") and episode.stride > 1 else 1
+                axis = 2 if key in BY_ACTION and episode.stride > 1 else 1
                 clip[key] = values.take(episode.slots[view], axis)
+        # A DataLoader collates lists of text, but not arrays of it.
+        clip |= {key: clip[key].tolist() for key in by_slot if clip[key].dtype == object}
         return clip | {"episode": episode.id, "start": start}
 
     def _checked_keys(self, keys: Sequence[str] | None) -> tuple[str, ...]:
-        self._columns = [
-            name
-            for name in self.data.schema["tables"]["states"]
-            if name not in ("episode", "tick", "slot")
-        ]
+        data, self._columns = self.data, list(self.data.state_columns)
         if keys is None:
-            keys = [*([FRAMES] if self.data.has_frames else []), "actions", SCENE]
-        if FRAMES in keys and not self.data.has_frames:
-            raise AgoraError(f"{self.data.root} has no frames: build a dataset with --draw")
-        known = [FRAMES, SCENE, WALL_GRIDS, "actions", "reward", "present", *self._columns]
+            keys = [*[FRAMES] * data.has_frames, "actions", *[SCENE] * data.has_scenes]
+        if data.has_scenes:
+            if FRAMES in keys and not data.has_frames:
+                raise AgoraError(f"{data.root} has no frames: build a dataset with --draw")
+            known = [FRAMES, SCENE, WALL_GRIDS, "actions", "reward", "present", *self._columns]
+        else:
+            known = [*data.schema["streams"], *KEYS, *self._columns]
+            if asked := [key for key in keys if key in (SCENE, WALL_GRIDS) and key not in known]:
+                data.need_scenes(f"the key {asked[0]!r}")
         if unknown := [key for key in keys if key not in (*known, *_ALWAYS)]:
             raise AgoraError(f"there is no key {unknown[0]!r}: choose from {', '.join(known)}")
         return (*keys, "present") if self.views == "all" and "actions" in keys else tuple(keys)
@@ -107,7 +118,10 @@ class Clips:
             result[FRAMES] = np.empty((self.length, len(views), height, width, 3), np.uint8)
             for place, view in enumerate(views):
                 episode.frames(view, start, stop, out=result[FRAMES][:, place])
-        if SCENE in self.keys:
+        if not episode.has_scenes:
+            for name in (episode.streams.keys() & self.keys) - {FRAMES}:
+                result[name] = np.stack([episode.stream(name, v, start, stop) for v in views], 1)
+        elif SCENE in self.keys:
             result[SCENE] = np.stack([episode.scene(view, start, stop) for view in views], axis=1)
         return result
 

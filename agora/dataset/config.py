@@ -58,6 +58,10 @@ class DatasetConfig:
         )
 
     def split_of(self, record: Json) -> str:
-        """By the map's seed alone, so no map is in two splits and adding episodes moves none."""
-        place = derive("split", record["seed"]) / 2**63
+        """By the map's seed alone, so no map is in two splits and adding episodes moves none.
+
+        Another game's episode goes by its group, or with none by its content.
+        """
+        key = record.get("seed", record.get("group"))
+        place = derive("split", record["digest"] if key is None else key) / 2**63
         return "test" if place < self.test else "val" if place < self.test + self.val else "train"

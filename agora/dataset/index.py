@@ -12,16 +12,17 @@ from agora.dataset.card import CARD, SAMPLES, card_files
 from agora.dataset.config import DatasetConfig
 from agora.errors import AgoraError
 from agora.store.collection import INDEX, SHARDS, SPLITS, STATISTICS, combined_digest
-from agora.store.coverage import Statistics
+from agora.store.coverage import RecordedStatistics, Statistics
 from agora.store.drafts import put_file
 from agora.store.episode import Episode
 from agora.store.folders import Folder
 from agora.store.manifests import MANIFEST, Json, Part, digest_of, seal
 from agora.store.progress import Progress
+from agora.store.schema import read_header
 
 _INDEX = pa.schema(
     {
-        **dict.fromkeys(("id", "split", "shard", "theme", "mode"), pa.string()),
+        **dict.fromkeys(("id", "split", "shard", "theme", "mode", "group"), pa.string()),
         **dict.fromkeys(("seed", "ticks", "views"), pa.int64()),
         "overlapping": pa.bool_(),
         **dict.fromkeys(("end", "digest", "record"), pa.string()),
@@ -43,7 +44,9 @@ def write_index(
 ) -> None:
     """Episodes from earlier builds come first, then those in `order`."""
     rows, sizes = [], {}
-    totals = {name: Statistics() for name in (None, *SPLITS)}
+    header = read_header(root)
+    counter = Statistics if "tokens" in header["schema"] else RecordedStatistics
+    totals = {name: counter() for name in (None, *SPLITS)}
     for shard, record in shard_records(root):
         name = shard.folder.url.rpartition("/")[2]
         if name not in sizes:
@@ -76,7 +79,7 @@ def write_index(
         INDEX: index.getvalue().to_pybytes(),
         STATISTICS: json.dumps(statistics, indent=1).encode(),
     }
-    files |= card_files(statistics, config.settings(), _samples(root, rows))
+    files |= card_files(statistics, header, config.settings(), _samples(root, rows))
     _keep_edited_card(root, files[CARD], progress)
     for name, data in files.items():
         put_file(root, name, data)

@@ -1,9 +1,11 @@
 """Choosing a dataset's episodes, and dealing them into shards."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from agora.dataset.config import DatasetConfig
+from agora.dataset.recorded import state_columns
 from agora.errors import AgoraError
 from agora.store.collection import Data
 from agora.store.episode import Episode
@@ -31,6 +33,8 @@ class Choice:
 @dataclass
 class ShardPlan:
     split: str
+    columns: dict[str, str]
+    """The state columns of another game, and their types."""
     episodes: list[Choice] = field(default_factory=list)
     expected_bytes: int = 0
 
@@ -61,6 +65,7 @@ def plan_shards(captures: Sequence[Data], config: DatasetConfig, built: dict[str
     """
     plan, seen, taken = Plan(), set(), set(built.values())
     filling: dict[str, ShardPlan] = {}
+    columns = {} if captures[0].has_scenes else state_columns(captures)
     for episode in (episode for capture in captures for episode in capture):
         origin = origin_of(episode.record, config)
         if not config.keeps(episode.record):
@@ -80,7 +85,7 @@ def plan_shards(captures: Sequence[Data], config: DatasetConfig, built: dict[str
         split = config.split_of(episode.record)
         group = digest_of([split, episode.views, _picture_kind(episode, config)])
         if group not in filling:
-            filling[group] = ShardPlan(split)
+            filling[group] = ShardPlan(split, columns)
             plan.shards.append(filling[group])
         shard = filling[group]
         shard.episodes.append(Choice(episode.part.folder, name))
@@ -116,7 +121,21 @@ def _picture_kind(episode: Episode, config: DatasetConfig) -> list[object] | Non
     return [episode.streams[FRAMES]["shape"], episode.streams[FRAMES].get("palette")]
 
 
+def _expected_recorded_bytes(episode: Episode, config: DatasetConfig) -> int:
+    files = episode.part.files
+    tables = sum(entry["bytes"] for name, entry in files.items() if name.endswith(".parquet"))
+    pictures = sum(entry["bytes"] for entry in files.values()) - tables
+    if config.size and episode.size and config.size != episode.size:
+        # Averaged pixels compress worse than the originals, but never to more than their bytes.
+        share = math.prod(config.size) / math.prod(episode.size)
+        raw = 3 * math.prod(config.size) * episode.views * episode.frame_count
+        pictures = int(max(pictures * share, min(pictures * math.sqrt(share), raw)))
+    return tables + pictures // config.stride
+
+
 def _expected_bytes(episode: Episode, config: DatasetConfig) -> int:
+    if not episode.has_scenes:
+        return _expected_recorded_bytes(episode, config)
     frames = episode.views * (episode.ticks // config.stride + 1)
     size = _EPISODE_BYTES + episode.ticks * _TICK_BYTES
     if not (config.draw or episode.has_frames):

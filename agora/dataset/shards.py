@@ -7,6 +7,7 @@ import numpy as np
 
 from agora.dataset.config import DatasetConfig
 from agora.dataset.planning import ShardPlan, origin_of
+from agora.dataset.recorded import RecordedShard
 from agora.engine.drawing import EngineRenderer
 from agora.store.camera import shown_ticks
 from agora.store.collection import SHARDS
@@ -50,11 +51,13 @@ def build_shard(
     root: Folder, plan: ShardPlan, config: DatasetConfig, episode_done: Callable[[], None]
 ) -> None:
     with Draft(root, f"{SHARDS}/{plan.name}") as draft, root.writing():
-        shard: _Shard | None = None
+        shard: _Shard | RecordedShard | None = None
         records = []
         for choice in plan.episodes:
             part = Part(choice.folder)
             episode = Episode(part, part.manifest()["episode"])
+            if not episode.has_scenes:
+                shard = shard or RecordedShard(draft, episode, config, plan.columns)
             shard = shard or _Shard(draft, episode, config)
             records.append(shard.add(episode, choice.id) | {"split": plan.split})
             episode_done()

@@ -6,6 +6,7 @@ from agora.store.collection import Data
 
 
 def check_tokens(data: Data) -> None:
+    data.need_scenes("this model")
     found = {name: data.schema.get("tokens", {}).get(name) for name in LAYOUTS["renderer"]}
     if found != LAYOUTS["renderer"]:
         raise AgoraError(

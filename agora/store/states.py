@@ -1,7 +1,6 @@
 """The states table of another game, whose columns are known only when an episode ends."""
 
 import itertools
-import pickle
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -21,6 +20,7 @@ _WIDENING = ("null", "bool", "int64", "double", "string")
 _TYPES = {type(None): "null", bool: "bool", int: "int64", float: "double", str: "string"}
 _EXACT = 1 << 53
 """A double holds every whole number up to this."""
+_TOO_LARGE = "state column {!r} mixes fractions with whole numbers too large for a float"
 _FORMS = "a dict of columns, a list with a dict for each entity, or a dict of such dicts by name"
 
 Columns = dict[str, list[Any]]
@@ -37,7 +37,10 @@ def conform(table: pa.Table, types: Mapping[str, str]) -> pa.Table:
     for name, alias in types.items():
         kind = pa.type_for_alias(alias)
         column = table[name] if name in known else pa.nulls(len(table), kind)
-        columns[name] = column if column.type == kind else column.cast(kind, safe=False)
+        try:
+            columns[name] = column if column.type == kind else column.cast(kind)
+        except pa.ArrowInvalid:
+            raise AgoraError(_TOO_LARGE.format(name)) from None
     return pa.table(columns)
 
 
@@ -65,7 +68,7 @@ class StateLog:
         self._huge: set[str] = set()
         self._places: dict[str | None, int] = {}
         self._block: Columns = {"tick": [], "slot": [], "entity": []}
-        self._file, self._blocks = tempfile.TemporaryFile(), 0  # noqa: SIM115
+        self._file, self._blocks = tempfile.TemporaryFile(), 0
 
     def check(self, state: Any) -> Rows:
         """A state as rows. This changes nothing, so a refused state leaves the log as it was."""
@@ -104,7 +107,9 @@ class StateLog:
         for name, values in self._block.items():
             arrays[name] = values_to_arrow(values, types[name])
             digest.add_array(f"states.{name}", arrays[name])
-        pickle.dump(pa.table(arrays), self._file)
+        table = pa.table(arrays)
+        with pa.ipc.new_stream(self._file, table.schema) as stream:
+            stream.write_table(table)
         self._block = {"tick": [], "slot": [], "entity": []}
         self._blocks, self.cells = self._blocks + 1, 0
 
@@ -113,7 +118,7 @@ class StateLog:
         types = {name: kind for name, kind in STATE_PLACES.items() if name != "episode"}
         self._file.seek(0)
         for _ in range(self._blocks):
-            yield conform(pickle.load(self._file), types | self.columns())
+            yield conform(pa.ipc.open_stream(self._file).read_all(), types | self.columns())
 
     def columns(self) -> dict[str, str]:
         """The user's columns. One that never had a value is left out."""
@@ -139,13 +144,11 @@ class StateLog:
             except UnicodeEncodeError:
                 raise AgoraError(f"state column {name!r} has text that is not Unicode") from None
         if "double" in found and (name in huge or name in self._huge):
-            raise AgoraError(
-                f"state column {name!r} mixes fractions with whole numbers too large for a float"
-            )
+            raise AgoraError(_TOO_LARGE.format(name))
         return max(found, key=_WIDENING.index, default="null")
 
     def _seat(self, entities: list[str | None], agents: Mapping[str, int]) -> list[int]:
-        """An agent has its own slot. Another entity keeps a later one for as long as it is there."""
+        """An agent has its own slot. Another entity keeps a later one while it is there."""
         first = len(agents) if len(agents) > 1 or not agents.keys().isdisjoint(entities) else 0
         places: dict[str | None, int] = {None: -1}
         for name in entities:

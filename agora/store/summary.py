@@ -14,13 +14,38 @@ def summarize(data: Data) -> Json:
         "size": shape[1::-1] if shape else None,
         "rate": data.rate,
         "settings": data.settings,
+        "streams": data.schema["streams"],
+        "action_space": data.schema["action_space"],
         "warnings": split_warnings(statistics) + coverage_warnings(statistics),
     }
 
 
+def recorded_rows(statistics: Json, schema: Json, rate: float) -> dict[str, list[str]]:
+    """What another game's episodes hold, in words and under labels."""
+    names, actions = schema.get("action_names", {}), []
+    for name, one in statistics["actions"].items():
+        count = schema["action_space"][name]
+        values = f"{count} values" if count else f"{one['min']:.6g} to {one['max']:.6g}"
+        actions.append(f"{name} ({' '.join(names[name]) if name in names else values})")
+    rows = {
+        "rate": [f"{rate:g} ticks a second"],
+        "streams": [
+            f"{name} ({one['dtype']} {'x'.join(map(str, one['shape'][1::-1] + one['shape'][2:]))})"
+            for name, one in schema["streams"].items()
+        ],
+        "agents": [f"at most {statistics['agents']:,} in an episode"],
+        "actions": actions,
+        "states": [f"{name} ({kind})" for name, kind in statistics["columns"].items()],
+        "reward": [f"{statistics['mean_return']:.6g} an episode, over all agents"],
+        "endings": [f"{name} {count:,}" for name, count in statistics["endings"].items()],
+    }
+    return {label: items for label, items in rows.items() if items}
+
+
 def split_warnings(statistics: Json) -> list[str]:
+    unit = "group of episodes" if "actions" in statistics else "map's seed"
     return [
-        f"the {name} split is empty, as no map's seed hashed into it: "
+        f"the {name} split is empty, as no {unit} hashed into it: "
         "add episodes, or change --val and --test"
         for name in statistics.get("empty_splits", ())
     ]
