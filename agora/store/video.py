@@ -110,22 +110,27 @@ class _Pipe:
             yield (np.pad(frame, self._padding, mode="edge") if odd else frame).tobytes()
 
 
+def h264_input(stream: Any, quality: str, pixels: str = "yuv420p") -> tuple[Any, dict[str, Any]]:
+    """An ffmpeg stream of RGB made ready for H.264, and the options of its output."""
+    options = {"crf": QUALITIES[quality][0], "preset": "veryfast"}
+    if quality == "lossless":
+        return stream, options | {"vcodec": "libx264rgb"}
+    # The tags must name the conversion that was made, or players guess it from the size.
+    flags = "area+accurate_rnd+full_chroma_int"
+    stream = stream.filter("scale", out_color_matrix="bt709", out_range="tv", flags=flags)
+    stream = stream.filter("format", pixels).filter(
+        "setparams",
+        range="tv",
+        colorspace="bt709",
+        color_primaries="bt709",
+        color_trc="iec61966-2-1",
+    )
+    return stream, options | {"vcodec": "libx264"}
+
+
 def _encode_mp4(pipe: _Pipe, fps: float, quality: str, workspace: Path) -> Path:
-    stream, codec = pipe.source(fps), "libx264rgb"
-    if quality != "lossless":
-        # The tags must name the conversion that was made, or players guess it from the size.
-        flags = "area+accurate_rnd+full_chroma_int"
-        stream = stream.filter("scale", out_color_matrix="bt709", out_range="tv", flags=flags)
-        stream, codec = stream.filter("format", "yuv420p"), "libx264"
-        stream = stream.filter(
-            "setparams",
-            range="tv",
-            colorspace="bt709",
-            color_primaries="bt709",
-            color_trc="iec61966-2-1",
-        )
-    options = {"crf": QUALITIES[quality][0], "preset": "veryfast", "movflags": "+faststart"}
-    _run(stream.output("file:video.mp4", vcodec=codec, **options), workspace, pipe)
+    stream, options = h264_input(pipe.source(fps), quality)
+    run_ffmpeg(stream.output("file:video.mp4", movflags="+faststart", **options), workspace, pipe)
     return workspace / "video.mp4"
 
 
@@ -136,18 +141,19 @@ def _encode_gif(pipe: _Pipe, fps: float, quality: str, workspace: Path) -> Path:
     source = pipe.source(fps)
     colours = source.filter("palettegen", max_colors=QUALITIES[quality][1])
     kept = source.output("file:frames.mkv", vcodec="libx264rgb", crf=0, preset="ultrafast")
-    _run(ffmpeg.merge_outputs(kept, colours.output("file:palette.png", update=1)), workspace, pipe)
+    both = ffmpeg.merge_outputs(kept, colours.output("file:palette.png", update=1))
+    run_ffmpeg(both, workspace, pipe)
 
     stream = ffmpeg.input("file:frames.mkv")
     if fps > FASTEST_GIF:
         stream = stream.filter("fps", FASTEST_GIF, eof_action="pass")
     inputs = [stream, ffmpeg.input("file:palette.png")]
     stream = ffmpeg.filter(inputs, "paletteuse", dither="none", diff_mode="rectangle")
-    _run(stream.output("file:video.gif", loop=0), workspace)
+    run_ffmpeg(stream.output("file:video.gif", loop=0), workspace)
     return workspace / "video.gif"
 
 
-def _run(graph: Any, workspace: Path, data: Iterable[bytes] = ()) -> None:
+def run_ffmpeg(graph: Any, workspace: Path, data: Iterable[bytes] = ()) -> None:
     """Run ffmpeg inside the workspace, so that it never sees a name that the user chose."""
     import imageio_ffmpeg
 
