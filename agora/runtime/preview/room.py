@@ -11,7 +11,6 @@ from dataclasses import dataclass, field
 
 from agora.capture.plugins import describe, make
 from agora.errors import AgoraError
-from agora.runtime.cameras import Cameras
 from agora.runtime.preview.config import ServeConfig
 from agora.runtime.preview.encoding import VideoEncoder, as_jpeg, compose
 from agora.runtime.preview.feed import Feed
@@ -192,11 +191,9 @@ def _rehearse(world: World, renderer: Renderer, config: ServeConfig) -> bytes:
     game, seats = Game(world, config), tuple(Person("", hero) for hero in HEROES[:PLAYERS])
     try:
         ticks = [game.step(seats) for _ in range(renderer.frames_per_call)]
-        # Cameras checks that the renderer draws what it promises.
-        cameras = Cameras(renderer, range(PLAYERS), renderer.size)
-        cameras.begin(ticks[0].before)
-        cameras.advance([tick.state for tick in ticks], [tick.actions for tick in ticks])
-        pictures, scenes = Studio(renderer).draw(ticks, 1)
+        # On a GPU, each number of views is compiled separately.
+        for views in range(PLAYERS, 0, -1):
+            pictures, scenes = Studio(renderer).draw(ticks, views)
         TrajectoryBuilder(ticks[0].before, 1).add(ticks[0].outcome, ticks[0].state)
     except AgoraError:
         raise
