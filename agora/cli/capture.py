@@ -46,7 +46,7 @@ _ENVIRONMENT = ("env_arguments", "repeat", "frames_from")
 @click.option("--seed", default=0, metavar="S", help="Decides every map and action.")
 @click.option("--no-frames", is_flag=True, help="Record state only.")
 @click.option("--forks", default=1, metavar="K", help="Every K episodes continue one saved state.")
-@click.option("--policy", metavar="P", help="package.module:factory, to play in place of bots.")
+@click.option("--policy", metavar="P", help="A run or package.module:factory, to play.")
 @click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
 @click.option("--renderer", metavar="R", help="The same, to draw the frames.")
 @sampling_steps_option
@@ -110,7 +110,9 @@ def command(
         raise AgoraError("--repeat holds random actions, so it cannot go with --policy")
     # What a user's environment prints must not land in the JSON.
     with working() as progress, contextlib.redirect_stdout(sys.stderr):
-        settings |= makers_for(sim, renderer, policy, sampling_steps=sampling_steps)
+        settings |= makers_for(
+            sim, renderer, policy, sampling_steps=sampling_steps, own_game=env is None
+        )
         if env is None:
             config = CaptureConfig(frames=not no_frames, **settings)
         else:

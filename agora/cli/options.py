@@ -52,11 +52,11 @@ def makers_for(
     *,
     sampling_steps: int | None = None,
     devices: Sequence[str] = (),
+    own_game: bool = True,
 ) -> dict[str, "Maker"]:
     """The parts that were given, under the names that configs have for them."""
-    from agora.capture.plugins import is_plugin, plugin
     from agora.runtime.devices import spread
-    from agora.runtime.loading import renderer_factory, world_factory
+    from agora.runtime.loading import policy_factory, renderer_factory, world_factory
 
     if renderer is None and (devices or sampling_steps is not None):
         option = "--devices" if devices else "--sampling-steps"
@@ -69,7 +69,5 @@ def makers_for(
         copies = [renderer_factory(renderer, device, sampling_steps) for device in places]
         makers["renderer"] = spread(copies)
     if policy is not None:
-        if not is_plugin(policy):
-            raise AgoraError(f"--policy takes package.module:factory, not {policy!r}")
-        makers["policy"] = plugin(policy)
+        makers["policy"] = policy_factory(policy, own_game)
     return makers

@@ -10,7 +10,7 @@ from agora.errors import needing_extra
 
 
 @click.command("train")
-@click.argument("kind", type=click.Choice(["sim", "renderer"]))
+@click.argument("kind", type=click.Choice(["sim", "renderer", "decoder"]))
 @click.argument("dataset")
 @click.option("--out", metavar="RUN", help="The run's folder.")
 @click.option(
@@ -29,8 +29,15 @@ from agora.errors import needing_extra
     "--history-dropout",
     type=float,
     metavar="F",
-    help="flow: the share of clips that lose their history.  [default: 0.8]",
+    help="flow: the share of clips that lose their history.  [default: 0.8, or 0.05 with actions]",
 )
+@click.option(
+    "--reads",
+    type=click.Choice(["scene", "actions"]),
+    help="flow: what it draws from.  [default: scene, or actions for another game]",
+)
+@click.option("--backbone", metavar="RUN", help="decoder: the frozen flow model that it reads.")
+@click.option("--untrained-backbone", is_flag=True, help="decoder: random weights, as a baseline.")
 @click.option("--device", metavar="D", help="Such as cpu or cuda:1.  [default: a GPU if present]")
 @click.option("--threads", type=int, metavar="T", help="CPU threads.  [default: cores - 1]")
 @click.option(
@@ -49,7 +56,7 @@ from agora.errors import needing_extra
 @click.option("--dry-run", is_flag=True, help="Print the parameters without allocating them.")
 @json_option
 def command(dataset: str, out: str | None, dry_run: bool, as_json: bool, **settings: Any) -> None:
-    """Train the simulation model or a renderer on DATASET.
+    """Train the simulation model, a renderer or an action decoder on DATASET.
 
     Ctrl-C saves. The same command resumes, and a larger budget extends the run.
 
@@ -68,7 +75,7 @@ def command(dataset: str, out: str | None, dry_run: bool, as_json: bool, **setti
     with joined() as ranks:
         config = train.TrainConfig(**settings)
         if out is None or dry_run:
-            result = train.dry_run(config)
+            result = train.dry_run(config, dataset)
             details = [f"{name} {value}" for name, value in result["model"].items()]
         else:
             with working() as progress:

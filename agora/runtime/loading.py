@@ -38,6 +38,25 @@ def renderer_factory(spec: Spec, device: str | None = None, steps: int | None = 
     return maker
 
 
+def policy_factory(spec: Spec, own_game: bool = True) -> Maker:
+    """For agora's own game, or for another game's environment."""
+    spec = os.fspath(spec)
+    if os.path.isdir(spec) and read_config(Path(spec), "decoder")["game"]["own"] != own_game:
+        game = "another game: capture with --env" if own_game else "agora's own game: drop --env"
+        raise AgoraError(f"{spec} learned to play {game}")
+    return _maker(spec, "decoder", load_decoder)
+
+
+def load_decoder(run: Path) -> Any:
+    with needing_extra("train"):
+        from agora.models.decoder import DecoderConfig, Player
+        from agora.runtime.decoding import FramesPolicy, PlayersPolicy
+    config = read_config(run, "decoder")
+    player = load_network(run, config, DecoderConfig, Player)
+    policy = FramesPolicy(player, config["game"]["action_space"])
+    return PlayersPolicy(policy) if config["game"]["own"] else policy
+
+
 def is_flow(config: Json) -> bool:
     return str(config.get("preset")).startswith("flow")
 

@@ -22,6 +22,8 @@ from agora.tokenize.simulation import SIMULATION_VERSION
 from agora.tokenize.tokens import FIELDS, TOKENS, TOKENS_VERSION
 
 CONFIG, WEIGHTS, TRAINING, LOGS = "config.json", "model.safetensors", "training.safetensors", "logs"
+OPENINGS = "openings.safetensors"
+"""Of a renderer that reads actions: some first frames, for play to start from."""
 RUN_VERSION = 1
 LAYOUTS: dict[str, Json] = {
     "sim": {"version": SIMULATION_VERSION},
@@ -33,7 +35,7 @@ Arrays = dict[str, np.ndarray]
 
 
 def read_config(run: Path, kind: str) -> Json:
-    """A run's config, checked to be of this kind ("sim" or "renderer") and token layout."""
+    """A run's config, checked to be of this kind and, if it reads tokens, of our layout."""
     try:
         config = json.loads((run / CONFIG).read_text(encoding="utf-8-sig"))
         version, found, layout = config["format_version"], config["kind"], config["tokens"]
@@ -49,10 +51,10 @@ def read_config(run: Path, kind: str) -> Json:
         )
     if found != kind:
         raise AgoraError(f"{run} holds a {found} model, where a {kind} model is needed")
-    if layout != LAYOUTS[kind]:
+    if layout is not None and layout != LAYOUTS.get(kind):
         raise AgoraError(
             f"{run} was trained on token layout {json.dumps(layout)}, and this agora makes "
-            f"{json.dumps(LAYOUTS[kind])}: train it again"
+            f"{json.dumps(LAYOUTS.get(kind))}: train it again"
         )
     return config
 

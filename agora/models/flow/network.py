@@ -16,7 +16,6 @@ from agora.models.flow.blocks import MODULATIONS, Block, normalised, rotations
 from agora.models.flow.conditioning import Controls, Footprints, SceneTokens, waves
 from agora.models.flow.config import FRAMES, FlowConfig
 
-
 HEAD = 0.25
 """Scales the last layer, whose corrections are small beside the range of a pixel."""
 

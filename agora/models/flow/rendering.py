@@ -28,6 +28,7 @@ class FlowRenderer:
             raise AgoraError(f"--sampling-steps runs from 1 to {MOST_STEPS}, not {steps}")
         self.network, self.steps, self.config = network.eval(), steps, network.config
         self.size, self.reads = self.config.size, self.config.reads
+        self.agents, self.stride = self.config.agents, self.config.stride
         self._device = network.places.device
         self._random, self._seed = torch.Generator(self._device), 0
         self._sample = self._sample_eagerly

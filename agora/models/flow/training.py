@@ -15,6 +15,8 @@ LEAST_REMAINING = 0.5
 """The velocity's error is the picture's divided by 1 - t. This bounds that weight near t = 1."""
 ACTION_DROPOUT = 0.1
 """Of samples whose actions are hidden, so that the features mean something without them too."""
+STILL_HISTORY = 0.1
+"""Of samples whose history is one frame repeated, as it is when play starts from a picture."""
 
 
 class FlowBatch(NamedTuple):
@@ -63,7 +65,10 @@ class FlowLearner(Learner):
     def _corrupted(self, batch: FlowBatch) -> Given:
         """History is dropped or noised, so that a rollout does not trust its own mistakes."""
         history, inputs = batch.frames[:, :-FRAMES], batch.inputs
-        dropping, level, hiding = torch.rand(3, len(history), device=history.device)
+        dropping, level, hiding, stilling = torch.rand(4, len(history), device=history.device)
+        if self.config.reads == "actions":
+            still = (stilling < STILL_HISTORY).view(-1, 1, 1, 1, 1)
+            history = torch.where(still, history[:, -1:], history)
         noise_B = self.config.history_noise * level**3
         history = history + noise_B.view(-1, 1, 1, 1, 1) * torch.randn_like(history)
         noise_B = noise_B.masked_fill(dropping < self.config.history_dropout, -1)

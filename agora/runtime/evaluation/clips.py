@@ -3,15 +3,15 @@
 import random
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from agora.errors import AgoraError
+from agora.runtime.actions import stored_actions
 from agora.store.camera import draw_checked
 from agora.store.episode import Episode
 from agora.store.pictures import resize
-from agora.world.actions import as_numbers
 from agora.world.protocols import Renderer
 from agora.world.random import derive
 from agora.world.records import Records
@@ -51,16 +51,21 @@ class Clip:
         """What a renderer reads for this clip: (V, length, ...)."""
         if renderer.reads == "scene":
             return np.stack([self.scenes(view) for view in views])
-        numbers = as_numbers(self.actions())[..., :3].astype(np.int64)
-        return np.repeat(numbers[None], len(views), axis=0)
+        agents = getattr(renderer, "agents", len(self.episode.agents))
+        actions = stored_actions(self.episode, self.start, self.length, agents)
+        actions = actions.astype(np.int64) if self.episode.has_scenes else actions
+        return np.repeat(actions[None], len(views), axis=0)
 
-    def drawn_by(self, renderer: Renderer, views: Sequence[int], seed: int = 0) -> np.ndarray:
-        """uint8 (V, length, H, W, 3)"""
-        before = None
-        if renderer.reads == "actions":
-            first = Clip(self.episode, self.view, self.start, 0)
-            before = np.stack([first.truth(size_of(renderer), view)[0] for view in views])
-        return film(renderer, self.inputs(renderer, views), before, seed)
+    def drawn_by(
+        self, renderer: Renderer, views: Sequence[int], seed: int = 0, told: "Clip | None" = None
+    ) -> np.ndarray:
+        """uint8 (V, length, H, W, 3). With `told`, the renderer gets that clip's inputs."""
+        if renderer.reads == "scene":
+            return film(renderer, (told or self).inputs(renderer, views), None, seed)
+        # Actions do not say whose view it is. Its place in the call does.
+        first, called = replace(self, length=0), range(max(views) + 1)
+        before = np.stack([first.truth(size_of(renderer), view)[0] for view in called])
+        return film(renderer, (told or self).inputs(renderer, called), before, seed)[list(views)]
 
 
 def choose_clips(episodes: list[Episode], digest: str, count: int, length: int) -> list[Clip]:

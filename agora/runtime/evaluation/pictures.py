@@ -25,7 +25,8 @@ def picture_scores(renderer: Renderer, clips: list[Clip], advance: Callable[[], 
     """A clip's squared error is pooled into a PSNR. Those are averaged over clips and seeds."""
     size, scores = size_of(renderer), defaultdict[str, list[Any]](list)
     for clip in clips:
-        truth, mask = clip.truth(size)[1:], entity_mask(clip.scenes(), size)
+        truth, own_game = clip.truth(size)[1:], clip.episode.has_scenes
+        mask = entity_mask(clip.scenes(), size) if own_game else np.zeros(0, bool)
         drawn, found = np.zeros(0), {}
         for seed in range(SEEDS):
             last, drawn = drawn, clip.drawn_by(renderer, [clip.view], seed)[0]
@@ -35,11 +36,26 @@ def picture_scores(renderer: Renderer, clips: list[Clip], advance: Callable[[], 
                 found |= {"entity_psnr": psnr(errors[mask].mean())} if mask.any() else {}
             for name, value in found.items():
                 scores[name].append(value)
-        scores["view_disagreement"] += _disagreements(renderer, clip)
+        scores["view_disagreement"] += _disagreements(renderer, clip) if own_game else []
         advance()
     names = ("psnr", "entity_psnr", "ssim", "view_disagreement")
     means = {name: float(np.mean(scores[name])) if scores[name] else None for name in names}
     return {**means, "psnr_by_clip": np.round(scores["psnr"][::SEEDS], 2).tolist()}
+
+
+def action_scores(renderer: Renderer, clips: list[Clip], advance: Callable[[], None]) -> Json:
+    """For short clips, with their own actions and with the next clip's.
+
+    The error is pooled over all of them: in many, repeating the last frame makes none.
+    """
+    length = max(clip.length for clip in clips)
+    clips, errors = [clip for clip in clips if clip.length == length], []
+    for clip, other in zip(clips, clips[1:] + clips[:1], strict=True):
+        truth = clip.truth(size_of(renderer))[1:]
+        drawn = [clip.drawn_by(renderer, [clip.view], told=told)[0] for told in (clip, other)]
+        errors.append([squared_errors(frames, truth).mean() for frames in drawn])
+        advance()
+    return dict(zip(("next_psnr", "shuffled_psnr"), map(psnr, np.mean(errors, 0)), strict=True))
 
 
 def _disagreements(renderer: Renderer, clip: Clip) -> list[float]:
@@ -86,7 +102,13 @@ class Rollout(NamedTuple):
 
 def roll_clip(world: World, renderer: Renderer, clip: Clip) -> Rollout:
     """The whole model from one true state and the recorded actions. Frame 0 shows that state."""
-    episode, size, actions = clip.episode, size_of(renderer), clip.actions()
+    episode, size = clip.episode, size_of(renderer)
+    if not episode.has_scenes:
+        truth = clip.truth(size)
+        return Rollout(
+            truth, truth, np.concatenate([truth[:1], *clip.drawn_by(renderer, [clip.view])])
+        )
+    actions = clip.actions()
     start = stack([episode.restore(clip.start * episode.stride)])
     [run] = roll_out(world, start, recorded(actions[None]), len(actions))
     states = run.states(np.arange(0, run.ticks + 1, episode.stride))

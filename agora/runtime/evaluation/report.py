@@ -39,9 +39,10 @@ def encode_clip(truth: np.ndarray, drawn: np.ndarray, rate: float) -> bytes:
 def write_report(scores: Json, videos: list[bytes]) -> str:
     settings = scores["settings"]
     sim, renderer = (settings[part] or "the engine" for part in ("sim", "renderer"))
+    places = f"maps ({', '.join(settings['themes'])})" if settings["themes"] else "episodes"
     summary = (
-        f"Simulation: {sim}. Renderer: {renderer}. Scored on {settings['maps']} held-out maps "
-        f"({', '.join(settings['themes'])}) of the test split {settings['test_digest']}. "
+        f"Simulation: {sim}. Renderer: {renderer}. Scored on {settings['maps']} held-out "
+        f"{places} of the test split {settings['test_digest']}. "
         "The simulation's baseline keeps everyone moving as intended; the renderer's repeats the "
         "last true frame. A PSNR of 100 means no error."
     )

@@ -40,6 +40,8 @@ _ROWS: dict[str, tuple[Any, ...]] = {
         ("psnr", "PSNR, dB", _NUMBER),
         ("entity_psnr", "PSNR on characters and effects, dB", _NUMBER),
         ("ssim", "SSIM", "{:.4f}"),
+        ("next_psnr", "PSNR of the next two frames, dB", _NUMBER),
+        ("shuffled_psnr", "  with another clip's actions", _NUMBER),
         ("view_disagreement", "Disagreement of two views, of 255", _NUMBER),
     ),
     "Pictures of a rollout": (

@@ -14,7 +14,7 @@ from agora.errors import AgoraError
 from agora.runtime.evaluation.baselines import KeepMoving, RepeatLastFrame
 from agora.runtime.evaluation.clips import choose_clips, size_of
 from agora.runtime.evaluation.long_runs import STRETCH, drift_scores, fork_scores, play_scores
-from agora.runtime.evaluation.pictures import picture_scores, roll_clip
+from agora.runtime.evaluation.pictures import action_scores, picture_scores, roll_clip
 from agora.runtime.evaluation.report import encode_clip, write_report
 from agora.runtime.evaluation.steps import single_step_scores
 from agora.runtime.splits import check_tokens, positions_of
@@ -33,6 +33,8 @@ from agora.world.trajectory import Trajectory
 
 SCORES, REPORT = "scores.json", "report.html"
 CLIP_FRAMES = 20
+SHORT_CLIPS, SHORT_FRAMES = 10, 2
+"""For each clip, a renderer that reads actions also draws this many, of this length."""
 ROLLOUTS, ROLLOUT_FRAMES, SHOWN_ROLLOUTS = 8, 60, 4
 STEPS_PER_EPISODE = 2048
 
@@ -62,16 +64,19 @@ def evaluate(
 ) -> Json:
     """Write SCORES and REPORT into `out`, and return the scores."""
     data, folder = open_data(dataset), Folder.at(out)
-    check_tokens(data)
-    episodes = _test_episodes(data, config.maps)
-    digest = data.split_digest("test")
+    if data.has_scenes or config.sim:
+        check_tokens(data)
+    positions, digest = positions_of(data, "test"), data.split_digest("test")
+    episodes = _test_episodes(data, positions, digest, config.maps)
     scores: Json = {
         "settings": {
             "sim": config.sim and config.sim.description,
             "renderer": config.renderer and config.renderer.description,
             "test_digest": digest,
-            "maps": len({episode.seed for episode in episodes}),
-            "themes": sorted({str(episode.theme) for episode in episodes}),
+            "maps": len({episode.seed for episode in episodes})
+            if data.has_scenes
+            else len(episodes),
+            "themes": sorted({episode.theme for episode in episodes if episode.theme}),
             "clips": config.clips,
             "play_minutes": config.play_minutes,
         }
@@ -80,7 +85,7 @@ def evaluate(
     world: World = make(config.sim, World) if config.sim else Engine()
     renderer: Renderer = make(config.renderer, Renderer) if config.renderer else EngineRenderer()
     with blaming_plugins("scoring", world, renderer):
-        videos = _score(world, renderer, episodes, config, scores, progress)
+        videos = _score(world, renderer, episodes, data.rate, config, scores, progress)
     put_file(folder, REPORT, write_report(scores, videos).encode())
     put_file(folder, SCORES, json.dumps(scores, indent=1).encode())
     sweep(folder)
@@ -91,6 +96,7 @@ def _score(
     world: World,
     renderer: Renderer,
     episodes: list[Episode],
+    rate: float,
     config: EvaluationConfig,
     scores: Json,
     progress: Progress,
@@ -104,6 +110,11 @@ def _score(
         scores["renderer"] = picture_scores(renderer, clips, progress.advance)
         baseline = RepeatLastFrame(size_of(renderer))
         scores["renderer"]["baseline"] = picture_scores(baseline, clips, progress.advance)
+        if renderer.reads == "actions":
+            clips = choose_clips(episodes, digest, SHORT_CLIPS * config.clips, SHORT_FRAMES)
+            progress.begin("True and shuffled actions", 2 * len(clips), "clips")
+            scores["renderer"] |= action_scores(renderer, clips, progress.advance)
+            scores["renderer"]["baseline"] |= action_scores(baseline, clips, progress.advance)
     if config.sim:
         scores["sim"] = _simulation_scores(world, episodes, config.play_minutes, progress)
 
@@ -117,17 +128,17 @@ def _score(
         rollout = roll_clip(world, renderer, clip)
         errors.append(rollout.scores())
         if len(videos) < SHOWN_ROLLOUTS:
-            videos.append(encode_clip(rollout.truth, rollout.drawn, RATE / clip.episode.stride))
+            videos.append(encode_clip(rollout.truth, rollout.drawn, rate / clip.episode.stride))
         progress.advance()
     if errors and config.sim and config.renderer and renderer.reads == "scene":
         scores["rollout"] = {name: float(np.mean([e[name] for e in errors])) for name in errors[0]}
     return videos
 
 
-def _test_episodes(data: Data, count: int) -> list[Episode]:
+def _test_episodes(data: Data, positions: list[int], digest: str, count: int) -> list[Episode]:
     """Some of the split, fixed by its digest, with the themes in turn and no overlapping starts."""
-    digest, by_theme = data.split_digest("test"), dict[str | None, list[Episode]]()
-    for position in sorted(positions_of(data, "test"), key=lambda n: derive(digest, data.ids[n])):
+    by_theme = dict[str | None, list[Episode]]()
+    for position in sorted(positions, key=lambda n: derive(digest, data.ids[n])):
         episode = data[position]
         same_theme = by_theme.setdefault(episode.theme, [])
         if not episode.metadata.get("overlapping") and len(same_theme) < count:
@@ -180,10 +191,15 @@ def _check_renderer(renderer: Renderer, episode: Episode) -> None:
             "the dataset has no frames to compare a renderer's with: "
             "build it from a capture with frames, or with --draw"
         )
-    if renderer.reads == "actions" and episode.stride > 1:
+    if renderer.reads == "scene" and not episode.has_scenes:
         raise AgoraError(
-            "a renderer that reads actions draws every tick, but the dataset keeps one frame in "
-            f"{episode.stride}: build it without --stride"
+            "the renderer reads scene tokens, and the dataset is of another game, which has none: "
+            "train a flow renderer on it"
+        )
+    if renderer.reads == "actions" and episode.stride != (stride := getattr(renderer, "stride", 1)):
+        raise AgoraError(
+            f"the renderer draws one tick in {stride}, but the dataset keeps one frame in "
+            f"{episode.stride}: build it with --stride {stride}"
         )
     if np.greater(renderer.size, episode.size).any():
         sizes = ["x".join(map(str, size)) for size in (renderer.size, episode.size)]

@@ -1,66 +1,50 @@
 """Clips for the `flow` renderer: a view's recent frames, the next two, and what led to them."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 import torch
 
-from agora.errors import AgoraError
 from agora.models.flow.config import FRAMES, FlowConfig
 from agora.models.flow.network import Given, to_colours
-from agora.models.flow.rendering import STEPS
+from agora.models.flow.rendering import STEPS, own_first
 from agora.models.flow.training import FlowBatch, FlowLearner
+from agora.runtime.actions import action_coding, most_agents, stored_actions
 from agora.runtime.splits import positions_of
+from agora.runtime.training.windows import Windows, frame_size, frames_of
 from agora.store.collection import Data
-from agora.store.episode import Episode
 from agora.tokenize.stamps import stamps
 from agora.tokenize.tokens import as_scenes
-from agora.world.random import derive
 
 VALIDATION_CLIPS = 64
+HISTORY_DROPOUT_WITH_ACTIONS = 0.05
+"""With no scene, history is all that says what the picture holds."""
+OPENINGS = 8
 
 
 def fitted(config: FlowConfig, data: Data) -> FlowConfig:
-    """A preset, adapted to a dataset."""
-    size = data[positions_of(data, "train")[0]].size
-    if size is None:
-        raise AgoraError(
-            f"{data.root} has no frames for a renderer to learn from: "
-            "build it from a capture with frames, or with --draw"
-        )
-    return replace(config, size=size)
-
-
-class Windows:
-    """Every place in a split that has two frames after it, in a shuffled order that never ends.
-
-    Each pass visits each place once. Memory grows with the episodes, not with the frames.
-    """
-
-    def __init__(self, data: Data, split: str, seed: int) -> None:
-        self._data, self._positions, self._seed = data, positions_of(data, split), seed
-        episodes = (data[position] for position in self._positions)
-        self._starts, views = np.array([(e.frame_count - FRAMES, e.views) for e in episodes]).T
-        self._ends = np.cumsum(self._starts.clip(0) * views)
-        self.count = int(self._ends[-1])
-        if not self.count:
-            raise AgoraError(f"no {split} episode of {data.root} has {FRAMES + 1} frames")
-
-    def __getitem__(self, number: int) -> tuple[Episode, int, int]:
-        """An episode, a view, and the last frame before the two."""
-        index = _shuffled(number % self.count, self.count, (self._seed, number // self.count))
-        which = int(np.searchsorted(self._ends, index, side="right"))
-        before = int(self._ends[which - 1]) if which else 0
-        view, start = divmod(index - before, int(self._starts[which]))
-        return self._data[self._positions[which]], view, start
+    """A preset, adapted to a dataset. Another game has no scenes, so its actions are read."""
+    config = replace(config, size=frame_size(data))
+    if config.reads == "scene" and data.has_scenes:
+        return config
+    return replace(
+        config,
+        reads="actions",
+        history_dropout=HISTORY_DROPOUT_WITH_ACTIONS,
+        agents=most_agents(data),
+        stride=data[0].stride,
+        **action_coding(data),
+    )
 
 
 class FlowFeed:
     def __init__(self, data: Data, config: FlowConfig, seed: int) -> None:
+        if config.reads == "scene":
+            data.need_scenes("--reads scene")
         self.config = config
-        self.training, self.held_out = Windows(data, "train", seed), Windows(data, "val", 0)
+        self.training = Windows(data, "train", FRAMES, seed)
+        self.held_out = Windows(data, "val", FRAMES, 0)
 
     def batch(self, number: int) -> FlowBatch:
         """Different numbers share no clip until every clip has been used."""
@@ -90,30 +74,24 @@ class FlowFeed:
         palette = places[0][0].palette
         if any(not np.array_equal(episode.palette, palette) for episode, _, _ in places):  # type: ignore[arg-type]
             palette = None
-        frames = np.stack([self._frames(*place, palette is not None) for place in places])
-        scenes = np.stack([e.scene(view, at + 1, at + 1 + FRAMES) for e, view, at in places])
-        return FlowBatch(
-            torch.from_numpy(frames),
-            None if palette is None else torch.tensor(palette),
-            torch.from_numpy(scenes),
-            torch.from_numpy(stamps(as_scenes(scenes))),
-        )
+        config, indexed = self.config, palette is not None
+        spans = [(e, view, at + 1 - config.history, at + 1 + FRAMES) for e, view, at in places]
+        frames = np.stack([frames_of(*span, indexed) for span in spans])
+        if config.reads == "scene":
+            inputs = np.stack([e.scene(view, at + 1, at + 1 + FRAMES) for e, view, at in places])
+            placed = torch.from_numpy(stamps(as_scenes(inputs)))
+        else:
+            actions = [
+                own_first(stored_actions(e, at, FRAMES, config.agents), view)
+                for e, view, at in places
+            ]
+            inputs, placed = np.stack(actions, dtype=np.float32), None
+        colours = torch.tensor(palette) if indexed else None
+        return FlowBatch(torch.from_numpy(frames), colours, torch.from_numpy(inputs), placed)
 
-    def _frames(self, episode: Episode, view: int, last: int, indices: bool) -> np.ndarray:
-        """Where an episode has too short a past, its first frame is repeated."""
-        wanted = np.arange(last + 1 - self.config.history, last + 1 + FRAMES).clip(0)
-        read = episode.indices if indices else episode.frames
-        frames = read(view, int(wanted[0]), int(wanted[-1]) + 1)
-        return frames if len(frames) == len(wanted) else frames[wanted]
 
-
-def _shuffled(index: int, count: int, key: tuple[int, int]) -> int:
-    """A permutation of range(count) with no table: a Feistel network, repeated until in range."""
-    half = math.ceil(count.bit_length() / 2)
-    mask = (1 << half) - 1
-    while True:
-        left, right = index >> half, index & mask
-        for turn in range(4):
-            left, right = right, left ^ derive(*key, turn, right) & mask
-        if (index := left << half | right) < count:
-            return index
+def openings(data: Data) -> np.ndarray:
+    """uint8 (N, V, H, W, 3): the first frames of some training episodes, for play to start from."""
+    episodes = [data[position] for position in positions_of(data, "train")[:OPENINGS]]
+    views = range(min(episode.views for episode in episodes))
+    return np.stack([[episode.frames(view, 0, 1)[0] for view in views] for episode in episodes])

@@ -3,11 +3,14 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from agora.models.decoder import DecoderConfig, DecoderLearner
 from agora.models.flow import config as flow
 from agora.models.flow.training import FlowLearner
 from agora.models.layers.training import LAYERS, LayersLearner
 from agora.models.simulation import BASE, SMALL, SimulationLearner
+from agora.runtime.training import decoder_feed
 from agora.runtime.training.batches import Feed
+from agora.runtime.training.decoder_feed import DecoderFeed
 from agora.runtime.training.flow_feed import FlowFeed, fitted
 from agora.runtime.training.layers_feed import LayersFeed
 from agora.runtime.training.simulation_feed import SimulationFeed
@@ -41,6 +44,9 @@ PRESETS = {
         "flow-tiny": Recipe(flow.TINY, FlowLearner, FlowFeed, fitted, blocks=True),
         "flow-small": Recipe(flow.SMALL, FlowLearner, FlowFeed, fitted, blocks=True),
         "flow-full": Recipe(flow.FULL, FlowLearner, FlowFeed, fitted, blocks=True),
+    },
+    "decoder": {
+        "decoder": Recipe(DecoderConfig(), DecoderLearner, DecoderFeed, decoder_feed.fitted)
     },
 }
 """The first of each kind is its default."""

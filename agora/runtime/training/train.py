@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from agora.capture.farm import allowed_cores
 from agora.errors import AgoraError
-from agora.runtime.runs import CONFIG, LAYOUTS, RUN_VERSION, read_config
+from agora.runtime.actions import describe_game
+from agora.runtime.runs import CONFIG, LAYOUTS, OPENINGS, RUN_VERSION, read_config, save_arrays
 from agora.runtime.splits import check_tokens
+from agora.runtime.training.decoder_feed import load_backbone
+from agora.runtime.training.flow_feed import openings
 from agora.runtime.training.hardware import Hardware, choose_hardware
 from agora.runtime.training.loop import Budget, fit
 from agora.runtime.training.pools import PooledFeed
@@ -20,18 +24,18 @@ from agora.runtime.training.presets import PRESETS, Recipe
 from agora.runtime.training.ranks import ALONE, Ranks
 from agora.runtime.training.scaling import Scaling
 from agora.runtime.training.trainer import Trainer
-from agora.store.collection import open_data
+from agora.store.collection import Data, open_data
 from agora.store.drafts import PARTIAL, put_file, sole_writer, sweep
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress
-from agora.store.schema import check_settings
+from agora.store.schema import HEADER, check_settings
 
 DEFAULT_MINUTES = 10
 MOST_READERS = 8
 """Threads that read for one GPU. More would keep the interpreter from the one that drives it."""
 LIMITS = {"batch": 65_536, "accumulate": 65_536, "threads": 1024, "readers": 256}
-MODEL_SETTINGS = ("batch", "history_dropout")
+MODEL_SETTINGS = ("batch", "history_dropout", "reads")
 """Those that replace the preset's own, and so belong to the run."""
 
 
@@ -44,6 +48,10 @@ class TrainConfig:
     seed: int = 0
     batch: int | None = None
     history_dropout: float | None = None
+    reads: str | None = None
+    backbone: str | None = None
+    """A flow run's folder, for the decoder."""
+    untrained_backbone: bool = False
     device: str | None = None
     threads: int | None = None
     readers: int | None = None
@@ -79,6 +87,10 @@ class TrainConfig:
             unfit += [name for name in flags if getattr(self, name)]
         if not self.recipe.gradients and self.accumulate > 1:
             unfit.append("accumulate")
+        if self.kind != "decoder":
+            unfit += [name for name in ("backbone", "untrained_backbone") if getattr(self, name)]
+        elif self.backbone is None:
+            raise AgoraError("a decoder needs --backbone: the folder of a flow renderer's run")
         if unfit:
             raise AgoraError(f"the {self.name} preset has no --{unfit[0].replace('_', '-')}")
 
@@ -99,6 +111,17 @@ class TrainConfig:
     def model(self) -> Any:
         return replace(self.recipe.config, **self._changes)
 
+    def fitted(self, data: Data) -> tuple[Any, dict[str, Tensor]]:
+        """The model's config for a dataset, and any weights that it starts with."""
+        model, weights = self.model, {}
+        if self.backbone is not None:
+            backbone, digest = load_backbone(Path(self.backbone))
+            model = replace(model, backbone=backbone.config)
+            if not self.untrained_backbone:
+                model = replace(model, backbone_digest=digest)
+                weights = backbone.state_dict(prefix="player.backbone.")
+        return replace(self.recipe.fitted(model, data), **self._changes), weights
+
     @property
     def budget(self) -> Budget:
         if self.steps is not None:
@@ -115,12 +138,14 @@ class TrainConfig:
         )
 
 
-def dry_run(config: TrainConfig) -> Json:
-    """What would be trained. No weights are allocated."""
+def dry_run(config: TrainConfig, dataset: Location | None = None) -> Json:
+    """What would be trained, fitted to the dataset if there is one yet. Nothing is written."""
+    model = config.model
+    if dataset is not None and (config.backbone or Folder.at(dataset).exists(HEADER)):
+        model, _ = config.fitted(open_data(dataset))
     with torch.device("meta"):
-        parameters = config.recipe.learner(config.model).parameter_count()
-    model = asdict(config.model)
-    return {"preset": config.name, "parameters": parameters, "steps": 0, "model": model}
+        parameters = config.recipe.learner(model).parameter_count()
+    return {"preset": config.name, "parameters": parameters, "steps": 0, "model": asdict(model)}
 
 
 def train(
@@ -137,8 +162,10 @@ def train(
     if ranks.count > 1 and not recipe.gradients:
         raise AgoraError(f"the {config.name} preset trains in one process: start without torchrun")
     progress = progress if ranks.first else SILENT
-    check_tokens(data)
-    model = recipe.fitted(config.model, data)
+    model, weights = config.fitted(data)
+    reads_tokens = config.kind != "decoder" and getattr(model, "reads", "scene") == "scene"
+    if reads_tokens:
+        check_tokens(data)
     feed = recipe.feed(data, model, config.seed)
     hardware = choose_hardware(config.device, recipe.learner.cpu_only, ranks)
     threads, readers = share_cores(hardware)
@@ -149,7 +176,8 @@ def train(
         "format_version": RUN_VERSION,
         "preset": config.name,
         "model": asdict(model),
-        "tokens": LAYOUTS[config.kind],
+        "tokens": LAYOUTS[config.kind] if reads_tokens else None,
+        "game": describe_game(data),
         "seed": config.seed,
         "dataset": data.digest,
     }
@@ -157,9 +185,13 @@ def train(
         if ranks.first:
             _claim(folder, description)
             stack.enter_context(sole_writer(folder))
+            if config.kind == "renderer" and not reads_tokens:
+                save_arrays(Path(folder.url) / OPENINGS, {"frames": openings(data)}, {})
         torch.manual_seed(config.seed)
         with contextlib.nullcontext() if ranks.first else torch.device("meta"):
             learner = recipe.learner(model)
+        if weights and ranks.first:
+            learner.load_state_dict(weights, strict=False)
         parameters = learner.parameter_count()
         split = ", sharded" if config.scaling.shard and ranks.count > 1 else ""
         progress.note(f"{config.name}: {parameters:,} parameters, on {hardware}{split}.")

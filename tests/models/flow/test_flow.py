@@ -13,7 +13,8 @@ from agora.models.flow.network import FlowNetwork, Given
 from agora.models.flow.rendering import FlowRenderer
 from agora.models.flow.training import FlowLearner
 from agora.runtime.evaluation.pixels import psnr, squared_errors
-from agora.runtime.training.flow_feed import FlowFeed, Windows, _shuffled, fitted
+from agora.runtime.training.flow_feed import FlowFeed, fitted
+from agora.runtime.training.windows import Windows, shuffled
 from agora.tokenize.stamps import STAMPS, stamps
 from agora.tokenize.tokens import FIELDS, TOKENS, as_scenes
 
@@ -121,7 +122,7 @@ def test_wrong_inputs_are_named():
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.integers(1, 300), st.integers(0, 9))
 def test_shuffling_is_a_permutation(count, seed):
-    assert sorted(_shuffled(n, count, (seed, 0)) for n in range(count)) == list(range(count))
+    assert sorted(shuffled(n, count, (seed, 0)) for n in range(count)) == list(range(count))
 
 
 def test_a_batch_pairs_frames_with_their_scenes(dataset_path):
@@ -134,7 +135,7 @@ def test_a_batch_pairs_frames_with_their_scenes(dataset_path):
 
 def test_a_pass_visits_every_clip_once(small_dataset_path):
     data = agora.open(small_dataset_path)
-    windows = Windows(data, "val", 0)
+    windows = Windows(data, "val", 2, 0)
     seen = [
         (episode.id, *rest) for episode, *rest in map(windows.__getitem__, range(windows.count))
     ]
