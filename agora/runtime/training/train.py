@@ -138,7 +138,7 @@ class TrainConfig:
         )
 
 
-def dry_run(config: TrainConfig, dataset: Location | None = None) -> Json:
+def dry_run(config: TrainConfig, dataset: "Location | None" = None) -> Json:
     """What would be trained, fitted to the dataset if there is one yet. Nothing is written."""
     model = config.model
     if dataset is not None and (config.backbone or Folder.at(dataset).exists(HEADER)):
