@@ -11,6 +11,7 @@ COMMANDS = {
     "demo": "Capture, train, score and play, in one go.",
     "capture": "Record episodes of play.",
     "build-dataset": "Turn captures into shards for training.",
+    "export": "Write LeRobot, Minari or WebDataset files.",
     "info": "Show what a capture or a dataset holds.",
     "verify": "Check a capture or a dataset for damage.",
     "video": "Save an episode as an MP4 or a GIF.",

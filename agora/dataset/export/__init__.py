@@ -1,0 +1,1 @@
+"""Captures and datasets in other projects' formats: LeRobot, Minari and WebDataset."""
