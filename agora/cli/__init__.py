@@ -1,6 +1,7 @@
 """The `agora` command. Each subcommand is a module here, with a Click command called `command`."""
 
 import importlib
+import keyword
 import sys
 
 import click
@@ -10,6 +11,7 @@ from agora.errors import AgoraError
 COMMANDS = {
     "demo": "Capture, train, score and play, in one go.",
     "capture": "Record episodes of play.",
+    "import": "Turn a screen recording and its log into a capture.",
     "build-dataset": "Turn captures into shards for training.",
     "export": "Write LeRobot, Minari or WebDataset files.",
     "info": "Show what a capture or a dataset holds.",
@@ -30,7 +32,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
-        return importlib.import_module(f"agora.cli.{cmd_name.replace('-', '_')}").command
+        module = cmd_name.replace("-", "_") + "_" * keyword.iskeyword(cmd_name)
+        return importlib.import_module(f"agora.cli.{module}").command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

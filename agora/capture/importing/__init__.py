@@ -1,0 +1,1 @@
+"""Screen recordings and their logs, paired into episodes."""

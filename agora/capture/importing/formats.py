@@ -1,0 +1,153 @@
+"""Opening a log, whose content, not its name, says which format it has."""
+
+import codecs
+import json
+import os
+from collections.abc import Iterable, Iterator
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from agora.capture.importing.config import TIME_UNITS, ImportConfig
+from agora.capture.importing.delimited import read_delimited
+from agora.capture.importing.names import tidy
+from agora.capture.importing.sheet import Sheet
+from agora.errors import AgoraError
+
+LARGEST_LOG = 1_000_000_000
+LONGEST_LINE = 1_000_000
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+def read_sheet(path: str, config: ImportConfig) -> Sheet:
+    name = os.path.basename(path)
+    try:
+        if not os.path.isfile(path):
+            problem = "is not a file" if os.path.exists(path) else "does not exist"
+            raise AgoraError(f"{path} {problem}")
+        if os.path.getsize(path) > LARGEST_LOG:
+            raise AgoraError(f"{name} is too large: a log may have {LARGEST_LOG / 1e9:g} GB")
+        with open(path, "rb") as file:
+            start = file.read(4)
+        if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or start[:2] == b"\x1f\x8b":
+            raise AgoraError(f"{name} is a workbook or an archive: save or unpack it as CSV")
+        sheet = _parquet(path, name) if start == b"PAR1" else _text(path, name, start, config)
+    except OSError as error:
+        raise AgoraError(f"cannot read {name}: {error.strerror or error}") from None
+    sheet.flush()
+    if not len(sheet):
+        raise AgoraError(f"{name} has no rows")
+    return sheet
+
+
+def _text(path: str, name: str, start: bytes, config: ImportConfig) -> Sheet:
+    marked = [encoding for mark, encoding in _MARKS.items() if start.startswith(mark)][:1]
+    encodings = [config.encoding] if config.encoding else marked or ["utf-8-sig", "cp1252"]
+    for encoding in encodings:
+        try:
+            with open(path, encoding=encoding) as file:
+                first = next((line.strip() for line in _lines(file, name) if line.strip()), "")
+                file.seek(0)
+                if not first:
+                    raise AgoraError(f"{name} is empty")
+                if first == "[" or first.startswith("[{"):
+                    raise AgoraError(f"{name} is a JSON array: save it with one object a line")
+                if first.startswith("{"):
+                    sheet = _from_records(Sheet(name, "JSON Lines"), _objects(file, name))
+                else:
+                    sheet = read_delimited(_lines(file, name), name, config)
+        except UnicodeError:
+            continue
+        if encoding == "cp1252" and not config.encoding:
+            sheet.notes.append("it is not UTF-8, so it is read as Windows-1252; see --encoding")
+        return sheet
+    raise AgoraError(f"{name} is not text in {' or '.join(encodings)}: pass --encoding")
+
+
+def _lines(file: IO[str], name: str) -> Iterator[str]:
+    while line := file.readline(LONGEST_LINE):
+        if len(line) == LONGEST_LINE:
+            raise AgoraError(f"{name} has a line of over {LONGEST_LINE:,} characters")
+        if "\0" in line:
+            raise AgoraError(
+                f"{name} holds zero bytes, so it is no CSV, TSV, JSON Lines or Parquet; "
+                "if it is UTF-16 with no byte order mark, pass --encoding utf-16-le"
+            )
+        yield line.strip("\ufeff\x1a")
+
+
+def _objects(file: IO[str], name: str) -> Iterator[tuple[int, Any]]:
+    for number, line in enumerate(_lines(file, name), 1):
+        if line.strip():
+            try:
+                record = json.loads(line)
+            except (ValueError, RecursionError):
+                record = None
+            if not isinstance(record, dict):
+                raise AgoraError(f"{name}, line {number:,} is not a JSON object: {line[:60]!r}")
+            yield number, record
+
+
+def _parquet(path: str, name: str) -> Sheet:
+    sheet = Sheet(name, "Parquet", "row")
+    try:
+        with open(path, "rb") as source, pq.ParquetFile(source) as file:
+            sheet.check_size(file.metadata.num_rows, file.metadata.num_columns)
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            if sum(group.total_byte_size for group in groups) > LARGEST_LOG:
+                raise AgoraError(f"{name} is too large: unpacked, a log may have 1 GB")
+            batches = file.iter_batches(1024, use_threads=False)
+            records = (record for batch in batches for record in _plain(batch).to_pylist())
+            return _from_records(sheet, enumerate(records, 1))
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        raise AgoraError(f"{name} cannot be read as Parquet: {error}") from None
+
+
+def _plain(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Times as text, since Python's own types lose nanoseconds, and no index from pandas."""
+    columns = {}
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if pa.types.is_duration(column.type):
+            unit, counts = TIME_UNITS[column.type.unit], column.cast(pa.int64()).to_pylist()
+            column = pa.array([None if n is None else f"{n * unit:.9f} s" for n in counts])
+        elif pa.types.is_temporal(column.type):
+            column = column.cast(pa.string())
+        if not name.startswith("__index_level_"):
+            columns[name] = column
+    return pa.record_batch(columns)
+
+
+def _from_records(sheet: Sheet, records: Iterable[tuple[int, Any]]) -> Sheet:
+    sheet.decimal = "."
+    places: dict[str, int] = {}
+    for line, record in records:
+        cells = [""] * len(places)
+        for header, cell in _flatten(record, "", sheet, 0):
+            if (key := tidy(header)) not in places:
+                places[key] = len(places)
+                sheet.add_column(header)
+                cells.append("")
+            cells[places[key]] = cell
+        sheet.add_row(line, cells)
+    return sheet
+
+
+def _flatten(value: Any, name: str, sheet: Sheet, depth: int) -> Iterator[tuple[str, str]]:
+    """Nested values under dotted names. A list of names, such as held keys, gives a flag each."""
+    if depth > 16:
+        raise AgoraError(f"{sheet.name} has values nested over 16 deep")
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        for item in value:
+            sheet.flags.add(tidy(f"{name}.{item.strip() or 'space'}"))
+            yield f"{name}.{item.strip() or 'space'}", "1"
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _flatten(item, f"{name}.{key}" if name else str(key), sheet, depth + 1)
+    elif value is not None:
+        yield name, str(value)
