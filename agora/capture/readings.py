@@ -57,7 +57,7 @@ def pictures_of(
     """Each stream's views. `layouts` are those of the episode's first frames."""
     if frames is None:
         return {}
-    if not isinstance(frames, Mapping) or (agents and all(name in agents for name in frames)):
+    if not isinstance(frames, Mapping) or (agents and all(str(name) in agents for name in frames)):
         frames = {FRAMES: frames}
     main = frames.get(FRAMES)
     several = isinstance(main, Mapping | list | tuple) or getattr(main, "ndim", 0) == 4
@@ -71,6 +71,7 @@ def _views(
     name: str, value: Any, agents: Sequence[str], several: bool, layout: Layout | None
 ) -> list[np.ndarray]:
     if isinstance(value, Mapping):
+        value = {str(key): view for key, view in value.items()}
         if unknown := [key for key in value if key not in agents]:
             raise AgoraError(
                 f"{name} has a view for {unknown[0]!r}, who is not in Recorder(agents=[...])"

@@ -216,7 +216,7 @@ class RecordedEpisode:
             slots=range(views) if views == len(agents or ()) else None,
             **self._start,
         )
-        self._first, self._start = {}, {}
+        self._first, self._start, self._agents = {}, {}, agents
         return self._writer
 
 

@@ -15,6 +15,7 @@ from agora.store.progress import readable_size
 @click.option("--episode", default="0", metavar="I", help="The episode's position, or its id.")
 @click.option("--view", default="0", metavar="V|all", help="One view, or all in a grid.")
 @click.option("--out", required=True, metavar="FILE", help="An .mp4 or a .gif.")
+@click.option("--stream", default="frames", metavar="NAME", help="Such as another game's depth.")
 @click.option("--overlay", is_flag=True, help="Show tick, action, tokens and the wall grid.")
 @click.option("--start", default=0, metavar="TICK", help="The first tick.")
 @click.option("--stop", type=int, metavar="TICK", help="End before this tick.")
@@ -25,7 +26,8 @@ from agora.store.progress import readable_size
 def command(path: str, out: str, episode: str, view: str, as_json: bool, **options: Any) -> None:
     """Save an episode of the capture or dataset at PATH as a video.
 
-    An episode with no frames is drawn from its stored states.
+    An episode with no frames is drawn from its stored states. Another game's overlay has the
+    tick and each agent's action.
 
     \b
     Example:

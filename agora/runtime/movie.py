@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from agora.errors import AgoraError
+from agora.runtime.overlay import caption
 from agora.runtime.overlay import overlay as annotate
 from agora.store.camera import engine_pictures
 from agora.store.collection import Data, open_data
@@ -16,6 +17,7 @@ from agora.store.folders import Location
 from agora.store.pictures import LONGEST_SIDE, resize
 from agora.store.progress import SILENT, Progress
 from agora.store.video import write_video
+from agora.store.writer import FRAMES
 from agora.tokenize.tokens import HEIGHT, WIDTH
 
 _WINDOW = 64
@@ -33,6 +35,7 @@ def make_video(
     start: int = 0,
     stop: int | None = None,
     size: tuple[int, int] | None = None,
+    stream: str = FRAMES,
     overlay: bool = False,
     quality: str = "high",
     overwrite: bool = False,
@@ -41,14 +44,22 @@ def make_video(
     """Write the frames that show ticks from `start` up to `stop`, at the speed of play.
 
     `episode` is a position or an id, a `view` of None is all of them, and `size` is each view's.
-    An episode with no frames is drawn from its states.
+    An episode with no frames is drawn from its states. Another game's further `stream` is shown
+    from its least value in black to its greatest in white.
     """
     data = open_data(path)
     chosen = _find(data, episode)
     if view is not None and not 0 <= view < chosen.views:
         raise AgoraError(f"episode {chosen.id} has views 0 to {chosen.views - 1}, not {view}")
-    if "tokens" not in data.schema and (overlay or not chosen.has_frames):
-        raise AgoraError(f"{data.root} is of another game, with no scene tokens to draw or overlay")
+    known = [FRAMES] if data.has_scenes else list(chosen.streams)
+    if not known:
+        data.need_scenes("a video of an episode with no frames")
+    if stream not in known:
+        raise AgoraError(f"there are no pictures called {stream!r}: choose from {', '.join(known)}")
+    if size is None and not data.has_scenes:
+        height, width = chosen.streams[stream]["shape"][:2]
+        scale = max(min(WIDTH // width, HEIGHT // height), 1) if overlay else 1
+        size = scale * width, scale * height
     if size is None:
         size = chosen.size if chosen.size and not overlay else (WIDTH, HEIGHT)
     if not all(1 <= side <= LONGEST_SIDE for side in size):
@@ -58,7 +69,11 @@ def make_video(
 
     def frames() -> Iterator[np.ndarray]:
         progress.begin("Encoding", len(rows), "frames")
-        streams = [_view_frames(chosen, each, rows, size, overlay) for each in views]
+        if data.has_scenes:
+            streams = [_view_frames(chosen, each, rows, size, overlay) for each in views]
+        else:
+            names = data.schema.get("action_names", {}) if overlay else None
+            streams = [_recorded_frames(chosen, stream, each, rows, size, names) for each in views]
         for pictures in zip(*streams, strict=True):
             yield tile(pictures)
             progress.advance()
@@ -120,6 +135,61 @@ def _view_frames(
         actions = {row["tick"]: row for row in own.to_pylist()}
         for picture, tick, tokens, grid in zip(pictures, ticks, scene, grids, strict=True):
             yield annotate(picture, tick, slot, actions.get(tick), tokens, grid)
+
+
+def _recorded_frames(
+    episode: Episode,
+    name: str,
+    view: int,
+    rows: range,
+    size: tuple[int, int],
+    action_names: dict[str, list[str]] | None,
+) -> Iterator[np.ndarray]:
+    """Another game's pictures, captioned if there are `action_names`."""
+    pixels = max(math.prod(size), math.prod(episode.streams[name]["shape"][:2]))
+    count = min(max(_PIXELS // pixels, 1), _WINDOW)
+    windows = [range(first, min(first + count, rows.stop)) for first in rows[::count]]
+    low, high = 0.0, 255.0
+    stored = episode.streams[name]
+    if name != FRAMES and not (stored["dtype"] == "uint8" and stored["shape"][2:] in ([3], [4])):
+        low, high = math.inf, -math.inf
+        for window in windows:
+            values = episode.stream(name, view, window.start, window.stop)
+            if (finite := values[np.isfinite(values)]).size:
+                low, high = min(low, float(finite.min())), max(high, float(finite.max()))
+    for window in windows:
+        pictures = _shaded(episode.stream(name, view, window.start, window.stop), low, high)
+        if pictures.shape[2:0:-1] != tuple(size):
+            pictures = resize(pictures, size)
+        if action_names is None:
+            yield from pictures
+            continue
+        ticks = [row * episode.stride for row in window]
+        table = episode.table("actions", None, ticks[0], ticks[-1] + 1).to_pylist()
+        for picture, tick in zip(pictures, ticks, strict=True):
+            acted = (row for row in table if row["tick"] == tick)
+            lines = [_action_text(episode, row, action_names) for row in acted]
+            yield caption(picture, [f"tick {tick}", *lines])
+
+
+def _shaded(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Any stream as RGB: its first three channels, or else its first as grey."""
+    planes = values.reshape(*values.shape[:3], -1)
+    planes = planes[..., :3] if planes.shape[3] >= 3 else planes[..., [0, 0, 0]]
+    if planes.dtype == np.uint8 and (low, high) == (0, 255):
+        return planes
+    with np.errstate(all="ignore"):
+        shares = np.nan_to_num((planes.astype(np.float64) - low) / (high - low))
+    return (255 * shares.clip(0, 1)).round().astype(np.uint8)
+
+
+def _action_text(episode: Episode, row: dict[str, Any], names: dict[str, list[str]]) -> str:
+    parts = [
+        f"{name} {names[name][int(row[name])] if name in names else format(row[name], '.3g')}"
+        for name in episode.action_columns
+    ]
+    reward = [f"reward {row['reward']:.3g}"] if row["reward"] else []
+    return f"{episode.agents[row['slot']]}: {', '.join(parts + reward)}"
 
 
 def _pictures(

@@ -48,6 +48,15 @@ def overlay(
     return np.asarray(image)
 
 
+def caption(frame: np.ndarray, lines: list[str]) -> np.ndarray:
+    """A copy of a picture with as many lines of text as fit in its upper half."""
+    image = Image.fromarray(frame)
+    pen, height = ImageDraw.Draw(image, "RGBA"), max(image.height // 32, 10)
+    for top, text in zip(range(0, image.height // 2, round(1.4 * height)), lines, strict=False):
+        _line(pen, [(" ".join(text[:300].split()), (255, 255, 255))], top, height)
+    return np.asarray(image)
+
+
 def _tokens(pen: ImageDraw.ImageDraw, scene: np.ndarray, scale: np.ndarray, unit: float) -> None:
     for index in np.flatnonzero(np.isin(scene[:, TYPE], list(MARKS))):
         kind, (x, y) = Token(scene[index, TYPE]), scene[index, [X, Y]] * scale

@@ -21,7 +21,6 @@ _TYPES = {type(None): "null", bool: "bool", int: "int64", float: "double", str: 
 _EXACT = 1 << 53
 """A double holds every whole number up to this."""
 _TOO_LARGE = "state column {!r} mixes fractions with whole numbers too large for a float"
-_FORMS = "a dict of columns, a list with a dict for each entity, or a dict of such dicts by name"
 
 Columns = dict[str, list[Any]]
 
@@ -172,8 +171,8 @@ def _columns_of(state: Any) -> tuple[Columns, int]:
         if not all(isinstance(value, Mapping) for value in state.values()):
             return _by_column(state)
         state = [{"entity": str(name), **values} for name, values in state.items()]
-    if not isinstance(state, Sequence) or not all(isinstance(row, Mapping) for row in state):
-        raise AgoraError(f"a state is {_FORMS}, not this {type(state).__name__}")
+    if not isinstance(state, list | tuple) or not all(isinstance(row, Mapping) for row in state):
+        state = [{"state": state}]
     return _by_row(state), len(state)
 
 

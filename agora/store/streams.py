@@ -33,7 +33,11 @@ _CRC = {"name": "crc32c"}
 _FOR_INDICES = zstandard.ZstdCompressionParameters.from_level(
     LEVEL, window_log=23, hash_log=17, chain_log=12, min_match=7
 )
-_FOR_RECORDING = zstandard.ZstdCompressionParameters.from_level(1)
+# The same holds for another game's pictures: on ViZDoom's this is a third faster than the plain
+# level, for about the same size.
+_FOR_RECORDING = zstandard.ZstdCompressionParameters.from_level(
+    1, window_log=23, hash_log=16, min_match=7
+)
 _JOBS, _JOB_BYTES = 3, 1 << 28
 """The most chunks of a stream, and bytes, that wait for a thread."""
 _thread = threading.local()
