@@ -56,3 +56,11 @@ def test_every_stored_column_is_declared_and_documented(capture_path):
     for name, columns in data.schema["tables"].items():
         assert data[0].table(name).column_names == list(columns)
         assert [column for column in columns if f"`{column}`" not in page] == []
+
+
+def test_the_recorder_examples_run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for code in examples("recording.md", "python"):
+        exec(code, {})
+    assert len(agora.open("data/square")) == 20
+    assert agora.open("data/duel")[0].agents == ("red", "blue", "green")
