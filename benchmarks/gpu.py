@@ -19,7 +19,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))  # agora need not be installed
 
-STAGES = {"data": 115, "full_sampling": 105, "full_training": 125, "flow_small": 120, "sim": 55}
+STAGES = {"data": 150, "full_sampling": 90, "full_training": 110, "flow_small": 105, "sim": 65}
 """Seconds for each, 520 in all. What one leaves over goes to the next."""
 COMPILING = ("full_sampling", "full_training", "flow_small")
 TARGETS = [
@@ -91,7 +91,7 @@ def run_stages(options):
         print(f"{time.time() - began:4.0f} s: {name}", file=sys.stderr, flush=True)
         deadline += seconds
         stage = attempt(name, eager=options.quick)
-        if "error" in stage and name == "data":
+        if name == "data" and "frames" not in stage:
             break
         # A bare machine may lack the C compiler that torch.compile needs.
         if "error" in stage and name in COMPILING and deadline - time.time() > 30:

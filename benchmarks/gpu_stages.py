@@ -169,7 +169,7 @@ def flow_small(job):
 
 
 def sim(job):
-    yield _train(job, "states", job.scratch / "sim", job.seconds(30, reserve=25), "sim", "small")
+    yield _train(job, "states", job.scratch / "sim", job.seconds(30, reserve=35), "sim", "small")
 
 
 def _train(job, dataset, run, seconds, kind, preset):
