@@ -1,0 +1,150 @@
+"""Learning another game: flow on actions, its scores, and the action decoder."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import agora
+from agora.models.decoder import DecoderConfig, DecoderLearner, compact
+from agora.models.flow.config import TINY
+from agora.models.flow.rendering import FlowRenderer
+from agora.models.flow.training import FlowLearner
+from agora.runtime.actions import stored_actions
+from agora.runtime.evaluation.clips import Clip
+from agora.runtime.loading import load_decoder
+from agora.runtime.runs import WEIGHTS, load_arrays
+from agora.runtime.training import decoder_feed
+from agora.runtime.training.flow_feed import FlowFeed, fitted
+from tests import other_game
+from tests.commands import refusal, result_of
+from tests.once import made_once
+
+LIGHTS = np.array([(0, 0, 0), (255, 0, 0), (0, 255, 0)], np.uint8)
+
+
+def lights_dataset(path, choose, stride=1):
+    """Each of two views shows its own agent's last action as a colour."""
+    random = np.random.default_rng(0)
+    with agora.Recorder(path / "capture", fps=10, agents=("a", "b"), action_space=3) as recorder:
+        for group in range(12):
+            actions = random.integers(0, 3, 2)
+            shown = lambda actions: np.tile(LIGHTS[actions][:, None, None], (1, 8, 8, 1))  # noqa: E731
+            with recorder.episode(shown(actions), group=group) as episode:
+                for _ in range(12):
+                    actions = choose(actions, random)
+                    episode.step(actions, shown(actions))
+    options = ("--val", 0.2, "--test", 0.2, "--workers", 1, "--stride", stride)
+    result_of("build-dataset", path / "capture", "--out", path / "dataset", *options)
+    return path / "dataset"
+
+
+@pytest.fixture(scope="session")
+def lights(tmp_path_factory):
+    """Random actions, and a flow model of them."""
+
+    def make(path):
+        dataset = lights_dataset(path, lambda _, random: random.integers(0, 3, 2))
+        options = ("--preset", "flow-tiny", "--steps", 150, "--batch", 8)
+        result_of("train", "renderer", dataset, "--out", path / "flow", *options)
+
+    return made_once(tmp_path_factory, "lights", make)
+
+
+def decoder_scores(dataset, backbone, run, *flags):
+    options = ("--backbone", backbone, "--out", run, "--steps", 60, "--batch", 16, *flags)
+    return result_of("train", "decoder", dataset, *options)
+
+
+def test_flow_learns_what_each_views_actions_do(lights, tmp_path):
+    options = ("--renderer", lights / "flow", "--out", tmp_path, "--clips", 2)
+    scores = result_of("eval", "world", lights / "dataset", *options)["renderer"]
+    assert scores["next_psnr"] > scores["baseline"]["next_psnr"] + 6
+    assert scores["next_psnr"] > scores["shuffled_psnr"] + 6
+    assert scores["baseline"]["next_psnr"] == scores["baseline"]["shuffled_psnr"]
+    assert scores["psnr"] > scores["baseline"]["psnr"] + 6 and scores["entity_psnr"] is None
+
+
+def test_a_batch_pairs_frames_with_the_actions_that_led_to_them(tmp_path):
+    data = agora.open(lights_dataset(tmp_path, lambda _, random: random.integers(0, 3, 2), 3))
+    config = replace(fitted(TINY, data), batch=16)
+    batch = FlowFeed(data, config, 0).batch(0)
+    assert batch.inputs.shape == (16, 2, 3, 2, 1)
+    assert np.array_equal(batch.frames[:, -2:, 0, 0], LIGHTS[batch.inputs[:, :, -1, 0, 0].int()])
+    clip = Clip(data[0], 1, 0, 3)
+    assert clip.drawn_by(FlowRenderer(FlowLearner(config).average), [1]).shape == (1, 3, 8, 8, 3)
+
+
+def test_missing_agents_are_absent(other_dataset_path):
+    actions = stored_actions(agora.open(other_dataset_path)[0], 3, 2, agents=3)
+    assert np.isnan(actions[:, 2]).all() and set(actions[:, :2].flat) <= set(
+        range(len(other_game.MOVES))
+    )
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [("sim",), ("renderer",), ("renderer", "--preset", "flow-tiny", "--reads", "scene")],
+)
+def test_asking_another_game_for_tokens_is_explained(other_dataset_path, tmp_path, arguments):
+    kind, *options = arguments
+    message = refusal("train", kind, other_dataset_path, "--out", tmp_path / "run", *options)
+    assert "another game" in message and not (tmp_path / "run").exists()
+
+
+def test_the_action_to_predict_does_not_leak(lights, tmp_path):
+    """These actions are random, and show plainly in the next frame."""
+    scores = decoder_scores(lights / "dataset", lights / "flow", tmp_path)["validation"]
+    assert scores["accuracy"] < 0.55
+
+
+def test_a_decoder_learns_a_rule_on_a_frozen_backbone_and_plays_it(lights, tmp_path):
+    dataset, run = lights_dataset(tmp_path, lambda last, _: (last + 1) % 3), tmp_path / "decoder"
+    result = decoder_scores(dataset, lights / "flow", run)
+    assert result["validation"]["accuracy"] > 0.95 > 0.4 > result["validation"]["baseline_accuracy"]
+    backbone, weights = (load_arrays(each / WEIGHTS)[0] for each in (lights / "flow", run))
+    assert all(np.array_equal(weights[f"backbone.{name}"], x) for name, x in backbone.items())
+    assert result["parameters"] < 0.05 * sum(x.size for x in backbone.values())
+    assert str(lights) not in (run / "config.json").read_text()
+
+    policy, frames = load_decoder(run), np.tile(LIGHTS[:, None, None], (1, 20, 30, 1))
+    policy.act(frames[[2, 0, 1]])
+    assert policy.act(frames).tolist() == [[1], [2], [0]]
+
+    painter = ("--env", "tests.capture.environments.games:Painter", "--episodes", 1, "--workers", 1)
+    assert result_of("capture", tmp_path / "played", "--policy", run, *painter)["frames"] == 6
+    assert "capture with --env" in refusal("capture", tmp_path / "own", "--policy", run)
+
+
+def test_a_decoder_plays_our_own_game_from_pictures(small_dataset_path, flow_run, tmp_path):
+    options = ("--backbone", flow_run, "--out", tmp_path / "run", "--steps", 1, "--batch", 2)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(decoder_feed, "VALIDATION_CLIPS", 2)
+        result_of("train", "decoder", small_dataset_path, *options, "--untrained-backbone")
+    config = json.loads((tmp_path / "run/config.json").read_text())
+    assert config["model"]["backbone_digest"] is None
+    options = ("--episodes", 1, "--ticks", 4, "--no-frames", "--workers", 1)
+    result_of("capture", tmp_path / "played", "--policy", tmp_path / "run", *options)
+    actions = agora.open(tmp_path / "played")[0].actions.to_pandas()
+    assert set(actions.query("slot == 0").control) == {2}
+
+
+def test_continuous_actions_are_scored_against_their_mean():
+    backbone = replace(
+        TINY, size=(8, 8), reads="actions", agents=1, choices=(2,), centres=(0,), spreads=(1,)
+    )
+    coding = {"choices": (0, 2), "centres": (5.0, 1.0), "spreads": (2.0, 1.0)}
+    learner = DecoderLearner(compact(DecoderConfig(backbone=backbone, commonest=(5, 2), **coding)))
+    actions = torch.tensor([[9.0, 2], [5, 1], [torch.nan, torch.nan]])
+    batch = decoder_feed.DecoderBatch(torch.zeros(3, 2, 8, 8, 3, dtype=torch.uint8), actions)
+    loss, metrics = learner.loss(batch)
+    assert loss.isfinite() and metrics["baseline_squared_error"] == 2
+    assert metrics["baseline_accuracy"] == 0.5
+
+
+def test_a_decoder_needs_a_flow_backbone(other_dataset_path, layers_run, tmp_path):
+    command = ("train", "decoder", other_dataset_path, "--out", tmp_path / "run")
+    assert "needs --backbone" in refusal(*command)
+    assert "a backbone is a flow renderer" in refusal(*command, "--backbone", layers_run)
