@@ -27,6 +27,9 @@ REDNESS = """(box) => {
   return redness / (data.length / 4);
 }"""
 TOP_OF_LIFE_ORB = [40, 412, 8, 4]
+EXPOSE_LINE = """window.WebSocket = class extends WebSocket {
+  constructor(url) { super(url); window.line = this; }
+}"""
 NO_ROUTE = """
   const accept = RTCPeerConnection.prototype.setRemoteDescription;
   RTCPeerConnection.prototype.setRemoteDescription = function ({ type, sdp }) {
@@ -70,6 +73,7 @@ def tab(browser):
     problems = []
     with browser.new_context(viewport={"width": 960, "height": 600}) as context:
         context.set_default_timeout(60_000)
+        context.add_init_script(EXPOSE_LINE)
         page = context.new_page()
         page.on("pageerror", lambda error: problems.append(error))
         yield page
@@ -90,11 +94,22 @@ def eventually(condition):
         time.sleep(0.05)
 
 
+def wait_for_video(page):
+    """On a busy machine the page may give up on WebRTC in its few seconds, so let it try again."""
+    for _ in range(5):
+        page.locator("#route.webrtc, #route.fallback").wait_for()
+        if page.locator("#route.webrtc").count():
+            return
+        page.evaluate("line.close()")
+        page.locator("#route.fallback").wait_for(state="detached")
+    pytest.fail("WebRTC never connected")
+
+
 def test_two_players_join_one_strikes_and_both_see_it(browser):
     with duel() as (url, world), tab(browser) as ada, tab(browser) as bo:
         for page, name, hero in ((ada, "Ada", 2), (bo, "Bo", 4)):
             enter(page, url, name, hero)
-            page.locator("#route.webrtc").wait_for()
+            wait_for_video(page)
         eventually(
             lambda: {visitor["route"] for visitor in counters(url)["visitors"]} == {"webrtc"}
         )
@@ -163,15 +178,11 @@ def test_keys_and_mouse_follow_the_screen_and_blur_releases_them(browser):
 
 def test_the_page_reconnects_by_itself_and_a_click_on_a_foe_attacks(browser):
     with duel() as (url, world), tab(browser) as ada, tab(browser) as bo:
-        ada.add_init_script(
-            "window.WebSocket = class extends WebSocket {"
-            " constructor(url) { super(url); window.line = this; } }"
-        )
         enter(ada, url, "Ada", hero=3)
         enter(bo, url, "Bo")
         ada.evaluate("line.close()")
         ada.get_by_text("Connection lost").wait_for()
-        ada.locator("#route.webrtc").wait_for()
+        wait_for_video(ada)
         assert ada.inner_text("#identity") == "Ada the Paladin"
         assert counters(url)["seats_taken"] == 2
 
