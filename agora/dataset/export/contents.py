@@ -5,7 +5,6 @@ stride, agent), and states have (frame, entity). Of those, any but the first is 
 length is always 1.
 """
 
-import math
 from collections.abc import Iterator
 from typing import TypeAlias
 
@@ -204,7 +203,7 @@ class Contents:
 def total_reward(steps: Arrays) -> np.ndarray:
     """float64 (N,): over all agents and the ticks of each step. An unknown reward counts as 0."""
     rewards = steps["reward"]
-    return np.nansum(rewards.reshape(len(rewards), math.prod(rewards.shape[1:])), 1, np.float64)
+    return rewards.sum(tuple(range(1, rewards.ndim)), np.float64, where=~np.isnan(rewards))
 
 
 def _without_ones(*lengths: int) -> tuple[int, ...]:

@@ -231,7 +231,7 @@ def _measured(stream: ViewStream, episode: Episode, moments: Moments) -> Iterato
 def _task_table(tasks: list[str]) -> pa.Table:
     """The reader takes a task's text from the pandas index."""
     index = "__index_level_0__"
-    columns = [
+    columns: list[Json] = [
         {
             "name": "task_index",
             "field_name": "task_index",

@@ -83,7 +83,7 @@ def _column(values: np.ndarray) -> pa.Array:
     if len(shape) == 1:
         return pa.FixedSizeListArray.from_arrays(array, shape[0]) if shape[0] > 1 else array
     for length in reversed(shape):
-        array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, length, "i4"), array)
+        array = pa.ListArray.from_arrays(np.arange(0, len(array) + 1, length, dtype="i4"), array)
     return array
 
 

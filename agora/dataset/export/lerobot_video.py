@@ -41,10 +41,10 @@ class EpisodeVideo:
         episode.unlink()
 
     def save(self, path: Path) -> None:
-        finer = math.ceil(10_000 / self._rate.numerator)
-        scale, frame = self._rate.numerator * finer, self._rate.denominator * finer
-        times = f"setts=time_base=1/{scale}:pts=N*{frame}:dts=N*{frame}:duration={frame}"
-        graph = ffmpeg.input("file:all.h264", format="h264", r=str(self._rate)).output(
+        scale = self._rate.numerator * math.ceil(10_000 / self._rate.numerator)
+        frame = f"{self._rate.denominator}/{self._rate.numerator}/TB"
+        times = f"setts=ts=round(N*{frame}):duration=round({frame})"
+        graph = ffmpeg.input("file:all.h264", format="h264").output(
             "file:all.mp4",
             vcodec="copy",
             video_track_timescale=scale,

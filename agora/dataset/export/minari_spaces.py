@@ -61,7 +61,8 @@ class ActionSpace:
             return {"type": "Tuple", "subspaces": parts}
         shape, first = _shape(space), self._leaves[-1][1].stop if self._leaves else 0
         place, whole = slice(first, first + int(np.prod(shape))), (*self._lead, *shape)
-        start, dtype = np.array(space.get("start", 0)), np.dtype(space.get("dtype", "int8"))
+        start = np.array(space.get("start", 0))
+        dtype: np.dtype = np.dtype(space.get("dtype", "int8"))
         if kind == "Box":
             dtype = self._exact(dtype, self._columns[place])
             bounds = (

@@ -28,7 +28,8 @@ def export(
     finished one alone.
     """
     data = open_data(path)
-    staging = Staging(out, config.settings() | {"source_digest": data.digest}, overwrite)
+    source = {"source_digest": data.digest, "source_rate": data.rate}
+    staging = Staging(out, config.settings() | source, overwrite)
     with staging.held():
         if summary := staging.finished():
             progress.note(f"{out} already holds this export")
