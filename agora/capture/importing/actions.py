@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agora.capture.importing.cells import BAD, in_order, names
+from agora.capture.importing.cells import BAD, in_order, names, names_in_any_case, place_among
 from agora.capture.importing.clock import Placed
 from agora.capture.importing.config import ImportConfig
 from agora.capture.importing.keys import held_keys
@@ -157,8 +157,8 @@ class _Reader:
 
     def _named(self, name: str) -> tuple[np.ndarray, list[str]]:
         sheet, column = self.log.sheet, self.log.values[name]
-        found = names(sheet, column)
         known = list(self.config.values.get(name) or ())
+        found = names(sheet, column) if known else names_in_any_case(sheet, column)
         spelled = [text or NOTHING for text in found.names]
         known = known or in_order(list({*spelled, *[NOTHING] * self.events}))
         if len(known) > MOST_NAMES:
@@ -166,7 +166,8 @@ class _Reader:
                 f"{sheet.name}: column {name!r} has {len(known):,} different texts, and an action "
                 f"may have {MOST_NAMES}: leave it out with --ignore {name}"
             )
-        codes = np.array([known.index(text) if text in known else BAD for text in spelled])
+        places = [place_among(known, text) for text in spelled]
+        codes = np.array([BAD if place is None else place for place in places], float)
         if "" in found.names and self.config.empty == "hold":
             codes[found.names.index("")] = np.nan
         values = self._held(codes[found.codes], known.index(NOTHING) if NOTHING in known else BAD)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agora.capture.importing.names import printable
 from agora.capture.importing.sheet import Sheet
 
 _MISSING = {"", "nan", "na", "n/a", "#n/a", "null", "-"}
@@ -54,10 +55,32 @@ def convert(sheet: Sheet, column: int, read: Callable[[str], float]) -> np.ndarr
     return out
 
 
-def names(sheet: Sheet, column: int, spell: Callable[[str], str] = str.strip) -> Names:
+def names(sheet: Sheet, column: int, spell: Callable[[str], str] = printable) -> Names:
     codes: dict[str, int] = {}
     rows = convert(sheet, column, lambda cell: codes.setdefault(spell(cell), len(codes)))
     return Names(list(codes), rows.astype(np.int32))
+
+
+def names_in_any_case(sheet: Sheet, column: int) -> Names:
+    """Names that differ only in case are one, under its commonest spelling."""
+    found = names(sheet, column)
+    spellings: dict[str, str] = {}
+    for code in np.argsort(-np.bincount(found.codes), kind="stable"):
+        spellings.setdefault(found.names[code].casefold(), found.names[code])
+    if len(spellings) < len(found.names):
+        header = sheet.headers[column]
+        sheet.notes.append(f"names in column {header!r} that differ only in case count as one")
+    places = {name: place for place, name in enumerate(spellings)}
+    codes = np.array([places[name.casefold()] for name in found.names], np.int32)
+    return Names(list(spellings.values()), codes[found.codes])
+
+
+def place_among(known: list[str], name: str) -> int | None:
+    """Where a name is in a list: as it is spelled, or else in any case."""
+    folded = [text.casefold() for text in known]
+    if name in known:
+        return known.index(name)
+    return folded.index(name.casefold()) if name.casefold() in folded else None
 
 
 def in_order(texts: list[str]) -> list[str]:

@@ -94,7 +94,9 @@ def _rhythm(log: Log, seconds: np.ndarray, frame: float) -> tuple[float, bool]:
     if "key" in log.roles or not len(gaps):
         return np.inf, False
     moving = gaps[gaps > 0]
-    gap = float(np.median(moving)) if len(moving) else np.inf
+    # Over several rows, so that a logger's jitter cancels out.
+    smooth = np.convolve(moving, np.full(4, 0.25), "valid") if len(moving) >= 8 else moving
+    gap = float(np.median(smooth)) if len(moving) else np.inf
     if len(moving) <= 0.6 * len(gaps) and len(gaps) > 3 and gap > frame / 2:
         row = order[1:][np.diff(who[order]) == 0][gaps.argmin()]
         why = (

@@ -6,7 +6,6 @@ import re
 import statistics
 from collections.abc import Iterable, Iterator
 
-
 from agora.capture.importing.config import ImportConfig
 from agora.capture.importing.names import role_and_unit
 from agora.capture.importing.sheet import Sheet
@@ -57,7 +56,7 @@ def _fill(sheet: Sheet, rows: Iterable[Row], headers: list[str]) -> None:
 
     last = [""]
     for line, cells in rows:
-        if cells == headers or (width > 1 and _is_comment(cells)):
+        if cells == headers or (width > 1 and _is_comment(cells)) or cells == ["```"]:
             continue
         if len(footer) < _SAMPLE_LINES and _may_be_footer(cells, last):
             footer.append((line, cells))
@@ -66,6 +65,8 @@ def _fill(sheet: Sheet, rows: Iterable[Row], headers: list[str]) -> None:
             add(*row)
         footer.clear()
         add(line, last := cells)
+    if width == 1 and (blank := sheet.skipped_lines()):
+        sheet.notes.append(f"empty lines between its rows are not actions, and skipped: {blank:,}")
     if footer:
         sheet.notes.append(f"from line {footer[0][0]:,} on it is a total or a remark, and skipped")
 
@@ -93,7 +94,8 @@ def _rows(lines: Iterable[str], separator: str, line: int, strict: bool) -> Iter
         for cells in reader:
             if strict and first + reader.line_num - line > 1 and "\n" in cells[-1][-1:]:
                 raise csv.Error("a quote is never closed")
-            if "".join(cells).strip():
+            # pandas writes a missing value in a lone column as a pair of quotes.
+            if "".join(cells).strip() or (strict and cells == [""] and separator == _ONE_COLUMN):
                 yield line, cells
             line = first + reader.line_num
     except csv.Error as error:
@@ -115,9 +117,11 @@ def _layout(
         if at is None:
             continue
         header, below = rows[at][1], [cells for _, cells in rows[at + 1 :]]
+        if not separator and any(cell.lstrip().startswith('{"') for cell in header):
+            raise AgoraError(f"{name}, line 1 is not a JSON object, as later lines are")
         fitting = [_width(cells) <= len(header) and len(cells) > 1 for cells in below]
         fit = statistics.fmean(fitting or [1])
-        if separator or candidate == _ONE_COLUMN or (_width(header) > 1 and fit > 0.5):
+        if separator or candidate == _ONE_COLUMN or (len(header) > 1 and fit > 0.5):
             # Spaces and whole lines fit nearly anything, so they come last.
             rank = (candidate != _ONE_COLUMN, candidate != " ", round(fit, 1))
             found.append((rank, candidate, rows[at]))

@@ -52,10 +52,10 @@ def _text(path: str, name: str, start: bytes, config: ImportConfig) -> Sheet:
     for encoding in encodings:
         try:
             with open(path, encoding=encoding) as file:
-                first = next((line.strip() for line in _lines(file, name) if line.strip()), "")
-                file.seek(0)
+                first = next(filter(_has_content, _lines(file, name)), "").strip()
                 if not first:
                     raise AgoraError(f"{name} is empty")
+                file.seek(0)
                 if first == "[" or first.startswith("[{"):
                     raise AgoraError(f"{name} is a JSON array: save it with one object a line")
                 if first.startswith("{"):
@@ -82,9 +82,13 @@ def _lines(file: IO[str], name: str) -> Iterator[str]:
         yield line.strip("\ufeff\x1a")
 
 
+def _has_content(line: str) -> bool:
+    return bool(line.strip()) and not line.startswith(("#", "//", "```"))
+
+
 def _objects(file: IO[str], name: str) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(_lines(file, name), 1):
-        if line.strip():
+        if _has_content(line):
             try:
                 record = json.loads(line)
             except (ValueError, RecursionError):

@@ -36,6 +36,8 @@ def held_keys(placed: Placed, timeline: Timeline, only: tuple[str, ...]) -> dict
         raise sheet.refuse(bad.argmax(), log.roles["event"], why)
     if (bad := keyless & (downs >= 0)).any():
         raise sheet.refuse(bad.argmax(), log.roles["key"], "names no key; write 'space' for that")
+    if not any(keys.names) and not only:
+        raise sheet.refuse(0, log.roles["key"], "names no key, and nor does any other row")
     agents = len(log.who.names) if log.who else 1
     if len(wanted) > MOST_KEYS or len(wanted) * agents * len(times) > MOST_CELLS:
         raise AgoraError(f"{log.name} has too many keys, {len(wanted):,}: choose some with --keys")
@@ -57,9 +59,7 @@ def held_keys(placed: Placed, timeline: Timeline, only: tuple[str, ...]) -> dict
             stops = np.maximum(np.searchsorted(times, releases - slack), firsts + 1)
             for first, stop in zip(firsts, stops, strict=True):
                 held[keys.names[code]][agent, max(first, 0) : stop] = 1
-    log.notes.append(
-        f"it has key events: keys are in {log.header('key')}, downs and ups in {log.header('event')}"
-    )
+    log.notes.append(f"it has key events, in {log.header('key')} and {log.header('event')}")
     if unpressed:
         log.notes.append(f"keys that go up before they ever go down count as up: {unpressed}")
     if unreleased:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agora.capture.importing.cells import Names, Numbers, in_order, names
+from agora.capture.importing.cells import Names, Numbers, in_order, names, names_in_any_case
 from agora.capture.importing.config import ImportConfig
 from agora.capture.importing.formats import read_sheet
 from agora.capture.importing.names import role_and_unit, tidy
@@ -17,6 +17,7 @@ _WORDS = {
 }
 EVENTS = {word: down for down, words in _WORDS.items() for word in words.split()}
 """1 for a key that goes down or repeats, 0 for one that goes up."""
+_FLAGS = {"", "0", "1", "0.0", "1.0", "true", "false"}
 _ACTION_ROLES = ("time", "frame", "agent", "reward", "terminated", "truncated")
 _STATE_ROLES = ("time", "frame", "entity")
 
@@ -155,7 +156,7 @@ class Log:
 
     def _is_flag(self, column: int) -> bool:
         words = set(names(self.sheet, column, event_word).names)
-        return len(self.sheet) > 2 and words <= {"", "0", "1", "0.0", "1.0", "true", "false"}
+        return len(self.sheet) > 2 and words != {""} and words <= _FLAGS
 
     def _leave_out(self, name: str, why: str) -> None:
         del self.values[name]
@@ -164,7 +165,7 @@ class Log:
     def _who(self, column: int | None) -> Names | None:
         if column is None:
             return None
-        found = names(self.sheet, column)
+        found = names_in_any_case(self.sheet, column)
         if "" in found.names:
             row = (found.codes == found.names.index("")).argmax()
             raise self.sheet.refuse(row, column, "names nobody")

@@ -1,10 +1,12 @@
 """What people call their columns."""
 
 import re
+import unicodedata
 
 _NAMES = {
-    "time": "date time t ts timestamp time_stamp datetime date_time elapsed elapsed_time clock epoch "
-    "unix_time epoch_time pts pts_time video_time wall_time utc time_utc timestamp_utc iso_time",
+    "time": "date time t ts timestamp time_stamp datetime date_time elapsed elapsed_time clock "
+    "epoch unix_time epoch_time pts pts_time video_time wall_time utc time_utc "
+    "timestamp_utc iso_time",
     "frame": "frame frames frame_number frame_no frame_num frame_nr frame_index frame_idx frame_id "
     "tick step timestep index idx",
     "agent": "agent agent_id agent_name player player_id player_name",
@@ -28,7 +30,13 @@ UNIT_OF = {name: unit for unit, names in _UNITS.items() for name in names.split(
 
 def tidy(name: str) -> str:
     """One spelling of a column's or a key's name, whatever its case and spacing."""
-    return "_".join(name.casefold().split())
+    return printable("_".join(name.casefold().split()))
+
+
+def printable(text: str) -> str:
+    """In one Unicode form, with escapes in place of control characters that terminals obey."""
+    text = unicodedata.normalize("NFKC", text).strip()
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
 
 
 def role_and_unit(name: str) -> tuple[str | None, str | None]:

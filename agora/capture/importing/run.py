@@ -9,6 +9,7 @@ import numpy as np
 import xxhash
 
 from agora.capture.importing.actions import Actions
+from agora.capture.importing.cells import place_among
 from agora.capture.importing.config import ImportConfig
 from agora.capture.importing.pairing import Pairing, pair
 from agora.errors import AgoraError
@@ -92,13 +93,13 @@ def _conform(actions: Actions, schema: Json, root: Folder, progress: Progress) -
             progress.note(f"This recording never has {name}, so that is 0 throughout.")
         elif name in names or name in actions.names:
             known, own = names.get(name, []), actions.names.get(name, ["numbers"])
-            if new := [value for value in own if value not in known]:
+            if new := [value for value in own if place_among(known, value) is None]:
                 raise AgoraError(
                     f"in {root}, {name!r} is one of {', '.join(known) or 'the numbers'}, and this "
                     f"log has {', '.join(new)}: import all recordings into a new folder, listing "
                     f"every value in --values {name}=A,B"
                 )
-            codes = np.array([known.index(value) for value in own])
+            codes = np.array([place_among(known, value) for value in own])
             actions.columns[name] = codes[actions.columns[name].astype(int)]
         elif count and actions.space[name] != count:
             raise AgoraError(

@@ -1,7 +1,9 @@
 """A log's cells as text, held compactly, whichever format they came from."""
 
 import array
+import operator
 from collections.abc import Iterator, Sequence
+from typing import SupportsIndex
 
 import pyarrow as pa
 
@@ -66,13 +68,17 @@ class Sheet:
             encoded = chunk.dictionary_encode()
             yield encoded.dictionary.to_pylist(), encoded.indices
 
-    def cell(self, row: int, column: int) -> str:
-        return pa.chunked_array(self._chunks[column])[int(row)].as_py()
+    def cell(self, row: SupportsIndex, column: int) -> str:
+        return pa.chunked_array(self._chunks[column])[operator.index(row)].as_py()
 
-    def where(self, row: int) -> str:
+    def skipped_lines(self) -> int:
+        """Between the first row and the last."""
+        return self._lines[-1] - self._lines[0] + 1 - len(self) if len(self) else 0
+
+    def where(self, row: SupportsIndex) -> str:
         return f"{self.name}, {self._row_word} {self._lines[row]:,}"
 
-    def refuse(self, row: int, column: int, why: str) -> AgoraError:
+    def refuse(self, row: SupportsIndex, column: int, why: str) -> AgoraError:
         cell = self.cell(row, column).strip()
         shown = repr(cell[:60]) if cell else "an empty cell"
         return AgoraError(f"{self.where(row)}: {shown} in column {self.headers[column]!r} {why}")

@@ -16,6 +16,8 @@ from agora.errors import AgoraError
 EPOCH_YEARS = (9e8, 4.2e9)
 """Seconds since 1970 that can be a date: from 1998 to 2103."""
 _DAY = 86400
+_FASTEST_LOGGER = 0.0005
+"""Seconds between rows. A unit that needs less is wrong: the log is longer than the video."""
 _CLOCK = re.compile(
     r"(-)?(?:0 days )?(?:(\d{1,4}):)?(\d{1,4}):([0-5]\d(?:[.,]\d+)?)\s*([ap]m)?", re.I | re.A
 )
@@ -86,9 +88,11 @@ def _likely_unit(values: np.ndarray, video_seconds: float) -> str | None:
         dated = EPOCH_YEARS[0] < low * scale < EPOCH_YEARS[1]
         if dated and (high - low) * scale < max(100 * video_seconds, 3600):
             return unit
+    step = (high - low) / max(len(np.unique(values)) - 1, 1) or math.inf
     for extent in (high - low, high):
         for unit, scale in TIME_UNITS.items():
-            if video_seconds / 5 <= extent * scale <= video_seconds * 5:
+            fits = video_seconds / 5 <= extent * scale <= video_seconds * 5
+            if fits and (unit == "s" or step * scale >= _FASTEST_LOGGER):
                 return unit
     fractions = bool((values % 1).any())
     return "s" if high == 0 or (fractions and high <= video_seconds) else None
