@@ -7,6 +7,7 @@ from agora.capture.plugins import Maker
 from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
 from agora.errors import AgoraError
+from agora.runtime.preview.other.game import OtherGame
 from agora.store.folders import Location
 from agora.store.manifests import Json
 from agora.store.schema import ENGINE, members_named
@@ -23,6 +24,8 @@ _ICE_SERVER = re.compile(
 class ServeConfig:
     world: Maker = Maker(Engine, ENGINE)
     renderer: Maker = Maker(EngineRenderer, ENGINE)
+    other: OtherGame | None = None
+    """The game that the renderer learned, if not agora's. No world is then played."""
     mode: str = "coop"
     themes: tuple[str, ...] = ()
     """Taken in turn. None given means all."""

@@ -31,7 +31,7 @@ def compose(frames: Frames, view: int, compare: bool) -> np.ndarray:
     """A view's picture, with the engine's picture of the same state to its right if asked for."""
     picture = frames.pictures[view]
     height, width = picture.shape[:2]
-    if compare:
+    if compare and frames.scenes is not None:
         engine = engine_pictures(frames.scenes[view : view + 1], (width, height))[0]
         picture = np.concatenate([picture, engine], axis=1)
     if (factor := min(HEIGHT // height, WIDTH // width)) > 1:

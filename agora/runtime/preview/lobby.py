@@ -1,4 +1,4 @@
-"""Who has which of the four seats, and who is waiting for one."""
+"""Who has which seat, and who is waiting for one."""
 
 import secrets
 import time
@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 
 from agora.runtime.preview.controls import Controls
 from agora.world.kinds import Kind
-from agora.world.state import PLAYERS
 
 
 @dataclass(eq=False)
@@ -20,13 +19,21 @@ class Person:
     dropped: float | None = None
     """When the connection was lost."""
 
+    @property
+    def wants_seat(self) -> bool:
+        return self.hero is not None
+
+    def release(self) -> None:
+        """Let go of everything that is held."""
+        self.controls.release()
+
 
 Seats = tuple[Person | None, ...]
 
 
 class Lobby:
-    def __init__(self, hold_seconds: float) -> None:
-        self.seats: Seats = (None,) * PLAYERS
+    def __init__(self, hold_seconds: float, seats: int) -> None:
+        self.seats: Seats = (None,) * seats
         """Replaced, never changed, so that the world's thread may read it at any time."""
         self.watchers: list[Person] = []
         self._hold_seconds = hold_seconds
@@ -47,7 +54,7 @@ class Lobby:
 
     def drop(self, person: Person) -> None:
         """The connection is lost. A seat is held for a while."""
-        person.controls.release()
+        person.release()
         person.dropped = time.monotonic()
         if person in self.watchers:
             self.watchers.remove(person)
@@ -61,7 +68,7 @@ class Lobby:
         """Free the seats that were held for too long, and fill free ones in order of arrival."""
         overdue = time.monotonic() - self._hold_seconds
         seats = [None if p and p.dropped and p.dropped < overdue else p for p in self.seats]
-        for person in [person for person in self.watchers if person.hero]:
+        for person in [person for person in self.watchers if person.wants_seat]:
             if None in seats:
                 seats[seats.index(None)] = person
                 self.watchers.remove(person)

@@ -14,14 +14,26 @@ LONGEST_MESSAGE = 32_768
 LONGEST_INPUT = 512
 MESSAGES_A_SECOND = 200
 BURST = 600
+POINTER_STEPS = 1000
 
-_FLAG = (bool, None)
-_FIELDS: dict[str, dict[str, tuple[type, Any]]] = {
-    # A number's limit is the range that holds it, and a text's is its greatest length.
+Vocabulary = dict[str, dict[str, tuple[type, Any]]]
+"""Each message's fields. A number's limit is the range that holds it, a text's its length."""
+
+_FLAG, _TICKET = (bool, None), (str, 64)
+_SHARED: Vocabulary = {
+    "offer": {"sdp": (str, LONGEST_MESSAGE)},
+    "route": {"webrtc": _FLAG},
+    "ping": {"time": (int, range(2**53))},
+    "shown": {},
+    "follow": {},
+    "leave": {},
+}
+OWN_GAME: Vocabulary = {
+    **_SHARED,
     "hello": {
         "name": (str, LONGEST_NAME),
         "hero": (int, range(HEROES[-1] + 1)),  # 0 to watch
-        "ticket": (str, 64),
+        "ticket": _TICKET,
     },
     "input": {
         "move": (int, range(MOVES)),
@@ -29,13 +41,15 @@ _FIELDS: dict[str, dict[str, tuple[type, Any]]] = {
         "attack": _FLAG,
         "ability": _FLAG,
     },
-    "offer": {"sdp": (str, LONGEST_MESSAGE)},
-    "route": {"webrtc": _FLAG},
     "compare": {"on": _FLAG},
-    "ping": {"time": (int, range(2**53))},
-    "shown": {},
-    "follow": {},
-    "leave": {},
+}
+OTHER_GAME: Vocabulary = {
+    **_SHARED,
+    "hello": {"ticket": _TICKET},
+    "keys": {"held": (str, LONGEST_INPUT)},
+    "motion": dict.fromkeys("xy", (int, range(-(2**31), 2**31))),
+    "pointer": dict.fromkeys("xy", (int, range(POINTER_STEPS + 1))),
+    "restart": {},
 }
 
 
@@ -43,14 +57,14 @@ class Misbehaviour(Exception):
     """A reason to close one connection. It never quotes what was sent."""
 
 
-def parse(text: str | bytes) -> Json:
+def parse(text: str | bytes, vocabulary: Vocabulary = OWN_GAME) -> Json:
     if not isinstance(text, str):
         raise Misbehaviour("messages are text")
     if len(text) > LONGEST_MESSAGE:
         raise Misbehaviour("a message was too long")
     try:
         message = json.loads(text)
-        fields = _FIELDS[message["type"]]
+        fields = vocabulary[message["type"]]
     except (ValueError, TypeError, KeyError, RecursionError):
         raise Misbehaviour("a message was not a JSON object of a known type") from None
     if message["type"] != "offer" and len(text) > LONGEST_INPUT:

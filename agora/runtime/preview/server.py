@@ -19,7 +19,7 @@ from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress
 
 if TYPE_CHECKING:
-    from agora.runtime.preview.room import Room
+    from agora.runtime.preview.venue import Venue
 
 
 def serve(
@@ -33,12 +33,14 @@ def serve(
     `ready` is given the join link once everything is loaded and compiled.
     """
     with needing_extra("serve"):
+        from agora.runtime.preview.other.room import OtherRoom
         from agora.runtime.preview.peer import udp_confined_to
         from agora.runtime.preview.room import Room
         from agora.runtime.preview.site import Site  # noqa: F401
     with listen(config.host, config.port) as listener, udp_confined_to(listener.getsockname()[0]):
-        progress.note("Loading and warming up. The first time, compiling takes about a minute.")
-        room = Room(config, progress)
+        compiling = "" if config.other else " The first time, compiling takes about a minute."
+        progress.note(f"Loading and warming up.{compiling}")
+        room: Venue = OtherRoom(config, config.other) if config.other else Room(config, progress)
         try:
             with _tuned_for_real_time():
                 asyncio.run(_run(room, listener, ready, stop or threading.Event()))
@@ -64,7 +66,7 @@ def listen(host: str, port: int) -> socket.socket:
 
 
 async def _run(
-    room: "Room", listener: socket.socket, ready: Callable[[str], None], stop: threading.Event
+    room: "Venue", listener: socket.socket, ready: Callable[[str], None], stop: threading.Event
 ) -> None:
     from aiohttp import web
 

@@ -9,7 +9,7 @@ from aiohttp.typedefs import Handler
 from agora.runtime.preview.gate import Gate
 from agora.runtime.preview.messages import LONGEST_MESSAGE
 from agora.runtime.preview.reports import PORTRAITS
-from agora.runtime.preview.room import Room
+from agora.runtime.preview.venue import Venue
 from agora.runtime.preview.visit import Close, Visit
 
 STATIC = Path(__file__).with_name("static")
@@ -28,7 +28,7 @@ _TYPES = {".js": "text/javascript"}
 
 
 class Site:
-    def __init__(self, room: Room, gate: Gate) -> None:
+    def __init__(self, room: Venue, gate: Gate) -> None:
         self._room, self._gate = room, gate
         self._visits: set[Visit] = set()
         self._files = {f"/static/{path.name}": path for path in STATIC.iterdir()}
@@ -57,7 +57,7 @@ class Site:
         return await handler(request)
 
     async def _file(self, request: web.Request) -> web.Response:
-        path = self._files.get(request.path, STATIC / "index.html")
+        path = self._files.get(request.path, STATIC / self._room.page)
         kind = _TYPES.get(path.suffix) or mimetypes.guess_type(path.name)[0]
         return web.Response(body=path.read_bytes(), content_type=kind, headers=_HEADERS)
 

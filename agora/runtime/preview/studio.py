@@ -24,8 +24,8 @@ class Frames(NamedTuple):
     """When the tick began, by the monotonic clock."""
     pictures: np.ndarray
     """uint8 (V, H, W, 3)"""
-    scenes: np.ndarray
-    """int16 (V, 342, F)"""
+    scenes: np.ndarray | None = None
+    """int16 (V, 342, F). Another game has none."""
 
 
 class Studio:

@@ -10,9 +10,9 @@ CATCH_UP = 0.25
 """Seconds of lost ticks that are made up. After a longer stall, the world just goes on."""
 
 
-def keep_time(tick: Callable[[], None], stop: threading.Event) -> None:
-    """Call `tick` RATE times a second until told to stop."""
+def keep_time(tick: Callable[[], None], stop: threading.Event, rate: float = RATE) -> None:
+    """Call `tick` `rate` times a second until told to stop."""
     due = time.monotonic()
     while not stop.wait(max(due - time.monotonic(), 0)):
         tick()
-        due = max(due + 1 / RATE, time.monotonic() - CATCH_UP)
+        due = max(due + 1 / rate, time.monotonic() - CATCH_UP)

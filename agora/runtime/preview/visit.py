@@ -8,15 +8,12 @@ from typing import Any
 
 from aiohttp import WebSocketError, WSMsgType, web
 
-from agora.runtime.preview.controls import Input
-from agora.runtime.preview.lobby import Person
-from agora.runtime.preview.messages import Allowance, Misbehaviour, parse, tidy_name
+from agora.runtime.preview.messages import Allowance, Misbehaviour, parse
 from agora.runtime.preview.newest import Newest
 from agora.runtime.preview.peer import Peer
 from agora.runtime.preview.reports import level_report
-from agora.runtime.preview.room import Guest, Room
+from agora.runtime.preview.venue import Guest, Venue
 from agora.store.manifests import Json
-from agora.world.kinds import Kind
 
 HELLO_SECONDS = 10
 MOST_OFFERS = 4
@@ -34,7 +31,7 @@ class Close(IntEnum):
 
 
 class Visit:
-    def __init__(self, room: Room, socket: web.WebSocketResponse) -> None:
+    def __init__(self, room: Venue, socket: web.WebSocketResponse) -> None:
         self._room, self._socket = room, socket
         self._ending: asyncio.Future[tuple[Close, str]] = asyncio.Future()
         self._allowance, self._offers = Allowance(), 0
@@ -95,7 +92,7 @@ class Visit:
             return
         try:
             self._allowance.spend()
-            message = parse(text)
+            message = parse(text, self._room.messages)
             if (message["type"] == "hello") != (self._guest is None):
                 raise Misbehaviour("a hello comes first, and once")
             if self._guest is None:
@@ -106,8 +103,7 @@ class Visit:
             self.end(Close.MISBEHAVED, str(error))
 
     def _greet(self, hello: Json) -> None:
-        hero = Kind(hello["hero"]) if hello["hero"] else None
-        person = self._room.lobby.holder(hello["ticket"]) or Person(tidy_name(hello["name"]), hero)
+        person = self._room.lobby.holder(hello["ticket"]) or self._room.newcomer(hello)
         guest = Guest(person, lambda: self.end(Close.REPLACED, "another tab took over"))
         if not self._room.admit(guest):
             self.end(Close.FULL, "the game is full, even for watching")
@@ -120,14 +116,10 @@ class Visit:
 
     def _obey(self, guest: Guest, message: Json) -> None:
         match message["type"]:
-            case "input":
-                guest.person.controls.hold(Input(*(message[name] for name in Input._fields)))
             case "shown":
                 guest.feed.note_shown()
             case "ping":
                 self._pings.put(message["time"])
-            case "compare":
-                guest.feed.compare = message["on"]
             case "follow":
                 self._room.follow_next(guest)
             case "leave":
@@ -139,6 +131,8 @@ class Visit:
                 if self._offers > 2 * MOST_OFFERS:
                     raise Misbehaviour("the route changed too often")
                 self._negotiations.put_nowait(message.get("sdp"))
+            case _:
+                self._room.obey(guest, message)
 
     async def _send_reports(self, guest: Guest) -> None:
         ticket, ice_servers = guest.person.ticket, self._room.config.ice_settings()
@@ -146,7 +140,7 @@ class Visit:
         level = None
         while True:
             tick, status = await guest.reports.take()
-            if tick.level != level:
+            if tick and tick.level != level:
                 level = tick.level
                 await self._socket.send_json(level_report(tick))
             await self._socket.send_json(status)

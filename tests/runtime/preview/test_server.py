@@ -15,8 +15,8 @@ from agora.runtime.preview.config import ServeConfig
 from agora.runtime.preview.feed import IN_FLIGHT
 from agora.runtime.preview.game import Game
 from agora.runtime.preview.playout import ask_for_no_delay
-from agora.runtime.preview.room import MOST_WATCHERS
 from agora.runtime.preview.studio import Studio
+from agora.runtime.preview.venue import MOST_WATCHERS
 from agora.runtime.preview.visit import Close
 from agora.world.state import LEAVE, RATE, Control
 from tests.commands import result_of, start

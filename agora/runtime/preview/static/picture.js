@@ -19,7 +19,6 @@ export class Picture {
     this.frames = this.showingMs = this.presented = 0;
     this.since = performance.now();
     byId("play").style.setProperty("--shape", game.size[0] / game.size[1]);
-    byId("left-caption").textContent = game.learned.renderer ? "Learned" : "Engine";
     this.fit(...game.size);
     this.setRoute("lost");
     this.video.onresize = () => this.fitVideo();
@@ -31,7 +30,7 @@ export class Picture {
     this.still.hidden = route === "webrtc";
     byId("route").className = route;
     setText(byId("route"), ROUTES[route]);
-    byId("tags").hidden = route === "lost";
+    byId("play").classList.toggle("lost", route === "lost");
     if (route === "lost") {
       this.context.transferFromImageBitmap(null);
       for (const id of ["rate", "latency"]) setText(byId(id), "");
@@ -89,7 +88,7 @@ export class Picture {
     const [ownWidth, ownHeight] = this.game.size;
     const panes = Math.round(width / height / (ownWidth / ownHeight));
     byId("play").style.setProperty("--panes", panes);
-    byId("captions").hidden = panes === 1;
+    byId("play").classList.toggle("paired", panes > 1);
   }
 
   close() {

@@ -1,46 +1,23 @@
-// One stay in the game, which joins the link, the picture, the inputs and the panels.
+// A stay in agora's own game, with its inputs and its panels.
 
 import { byId } from "./dom.js";
 import { Hud } from "./hud.js";
 import { Input } from "./input.js";
-import { Link } from "./link.js";
-import { Picture } from "./picture.js";
-import { Rtc } from "./rtc.js";
+import { Stay } from "./stay.js";
 
-const PING_MS = 1000;
-
-export class Play {
-  /** `on` has remember(visitor) and ended(notice). */
+export class Play extends Stay {
   constructor(game, visitor, on) {
-    Object.assign(this, { game, on, comparing: false, listeners: new AbortController() });
-    const { signal } = this.listeners;
+    super(game, visitor, on);
+    this.comparing = false;
     this.hud = new Hud(game, visitor.hero > 0);
-    this.picture = new Picture(game);
-    this.input = new Input(game, (message) => this.sendQuickly(message), signal);
-    this.link = new Link(visitor, {
-      message: (message) => this.receive(message),
-      picture: (blob) => this.picture.showStill(blob).then(() => this.acknowledge()),
-      dropped: () => this.drop(),
-      ended: (notice) => this.end(notice),
-    });
-    const ping = () => this.sendQuickly({ type: "ping", time: Math.round(performance.now()) });
-    this.pings = setInterval(ping, PING_MS);
-    addEventListener("keydown", (event) => this.press(event), { signal });
+    this.input = new Input(game, (message) => this.sendQuickly(message), this.listeners.signal);
+    byId("left-caption").textContent = game.learned.renderer ? "Learned" : "Engine";
     document.activeElement?.blur();
   }
 
-  acknowledge() {
-    this.link.send({ type: "shown" });
-  }
-
-  sendQuickly(message) {
-    if (!this.rtc?.send(message)) this.link.send(message);
-  }
-
   receive(message) {
-    if (message.type === "welcome") this.begin(message);
-    if (message.type === "answer") this.rtc.accept(message.sdp);
-    if (message.type === "pong") this.picture.showMeters(message);
+    super.receive(message);
+    if (message.type === "welcome") this.link.send({ type: "compare", on: this.comparing });
     if (message.type === "level") this.hud.enter(message);
     if (message.type === "status") {
       const { columns, kinds } = this.game;
@@ -55,41 +32,18 @@ export class Play {
     }
   }
 
-  begin(welcome) {
-    this.on.remember(this.link.visitor);
-    this.link.send({ type: "compare", on: this.comparing });
-    this.rtc = new Rtc(byId("video"), welcome.ice, {
-      signal: (message) => this.link.send(message),
-      route: (route) => this.picture.setRoute(route),
-    });
-  }
-
-  press(event) {
-    if (event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
-    if (event.code === "KeyC") {
+  press(code) {
+    super.press(code);
+    if (code === "Escape") this.leave();
+    if (code === "KeyC") {
       this.comparing = !this.comparing;
       this.link.send({ type: "compare", on: this.comparing });
-    } else if (event.code === "Space" && this.watching) {
-      this.link.send({ type: "follow" });
-    } else if (event.code === "Escape") {
-      this.link.send({ type: "leave" });
-      this.link.abandon();
-      this.end();
     }
   }
 
   drop() {
-    this.rtc?.close();
+    super.drop();
     this.input.release();
-    this.picture.setRoute("lost");
     this.hud.banner("Connection lost", "Reconnecting…");
-  }
-
-  end(notice) {
-    this.rtc?.close();
-    this.picture.close();
-    this.listeners.abort();
-    clearInterval(this.pings);
-    this.on.ended(notice);
   }
 }
