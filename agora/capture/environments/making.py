@@ -1,6 +1,7 @@
 """From what `--env` names to a Gymnasium or PettingZoo parallel environment."""
 
 import contextlib
+import glob
 import importlib
 import importlib.util
 import os
@@ -133,6 +134,10 @@ def _start_doom(core: Any) -> None:
     ):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             game.init()
+        # Both ends have opened the shared memory. With no name, it goes even if they are killed.
+        if hasattr(game, "get_instance_id"):
+            for path in glob.glob(f"/dev/shm/ViZDoom*{game.get_instance_id()}"):
+                os.unlink(path)
 
 
 def _quieten_atari() -> None:
@@ -151,13 +156,13 @@ def _zoo_module(name: str) -> str | None:
             continue
         folder = os.path.join(os.path.dirname(spec.origin), part)
         files = os.listdir(folder) if os.path.isdir(folder) else []
-        found = [
-            file[:-3]
-            for file in files
-            if re.fullmatch(rf"{short}(_v\d+)?\.py", file) and re.search(r"_v\d+\.py$", file)
-        ]
+        stem = re.sub(r"_v\d+$", "", short)
+        found = [file[:-3] for file in files if re.fullmatch(rf"{stem}_v\d+\.py", file)]
         if found:
-            return ".".join(filter(None, (package, part, max(found, key=lambda m: (len(m), m)))))
+            newest = max(found, key=lambda module: (len(module), module))
+            if short not in (stem, *found):
+                raise AgoraError(f"the installed {package} has {newest}, and no {short}")
+            return ".".join(filter(None, (package, part, newest if short == stem else short)))
     if short.startswith("simple") and not importlib.util.find_spec("mpe2"):
         raise AgoraError(f"{name} needs the package mpe2, which is not installed")
     return None

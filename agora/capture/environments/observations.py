@@ -35,7 +35,7 @@ class Observer:
 
     def __init__(self, space: Any, source: str | None, smallest: int = SMALLEST_SIDE) -> None:
         numeric = [leaf for leaf in leaves(space) if isinstance(leaf.space, NUMERIC)]
-        pictures = [leaf for leaf in numeric if _is_picture(leaf.space, smallest)]
+        pictures = [leaf for leaf in numeric if _is_picture(leaf, smallest)]
         self.frames = None if source == "render" else _choose(pictures, source)
         self.frame_shape = self.frames and to_rgb(_blank(self.frames.space)).shape
         self.streams: dict[str, Leaf] = {}
@@ -111,28 +111,32 @@ def to_rgb(picture: np.ndarray) -> np.ndarray:
     return picture.repeat(3, axis=2) if picture.shape[2] == 1 else picture[..., :3]
 
 
-def _is_picture(space: Any, smallest: int) -> bool:
+def _is_picture(leaf: Leaf, smallest: int) -> bool:
+    space = leaf.space
     shape = space.shape[1:] if len(space.shape) == 4 else space.shape
     if not isinstance(space, spaces.Box) or len(shape) not in (2, 3):
         return False
     sides = shape[:2] if len(shape) == 2 or shape[2] in (1, 3, 4) else shape[1:]
     # A flat array of floats is more often a table of features than a picture.
-    return min(sides) >= smallest and (space.dtype == np.uint8 or len(shape) == 3)
+    likely = space.dtype == np.uint8 or len(shape) == 3 or "depth" in leaf.name("")
+    return likely and min(sides) >= smallest
 
 
 def _is_viewable(space: Any) -> bool:
     if space.dtype == np.uint8:
         return space.high.max() == 255
-    colour = 3 in (space.shape[-1], space.shape[-3])
-    return colour and space.low.min() == 0 and space.high.max() in (1, 255)
+    return _is_colour(space) and space.low.min() == 0 and space.high.max() in (1, 255)
 
 
 def _survives(space: Any) -> bool:
     """Whether `to_rgb` loses nothing."""
     height, width, _ = to_rgb(_blank(space)).shape
     channels = np.prod(space.shape) // (height * width)
-    colour = channels == 3 and 3 in (space.shape[-1], space.shape[-3])
-    return space.dtype == np.uint8 and (channels == 1 or colour)
+    return space.dtype == np.uint8 and (channels == 1 or (channels == 3 and _is_colour(space)))
+
+
+def _is_colour(space: Any) -> bool:
+    return len(space.shape) > 2 and 3 in (space.shape[-1], space.shape[-3])
 
 
 def _choose(pictures: list[Leaf], source: str | None) -> Leaf | None:
@@ -148,7 +152,7 @@ def _choose(pictures: list[Leaf], source: str | None) -> Leaf | None:
     def rank(name: str) -> tuple[bool, bool, int]:
         space = named[name].space
         usual = name.rpartition(".")[2].lower() in _USUAL_NAMES
-        return usual, 3 in space.shape, int(np.prod(space.shape))
+        return usual, _is_colour(space), int(np.prod(space.shape))
 
     viewable = [name for name in named if _is_viewable(named[name].space)]
     return named[max(viewable, key=rank)] if viewable else None

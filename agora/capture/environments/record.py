@@ -30,7 +30,8 @@ def record(
             likeliest picture, or `render()` if there is none.
         views: Keep the pictures of only this many agents, the first of `possible_agents`.
         autoreset: "same-step" for an environment whose last step returns the next episode's first
-            observation, if neither its metadata nor a `final_obs` in its info says so.
+            observation, if it shows that in no other way: by calling its `reset`, in its metadata
+            or with a `final_obs` in its info.
     """
     with needing_extra("envs"):
         import gymnasium

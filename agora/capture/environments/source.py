@@ -9,7 +9,7 @@ from agora.capture.config import EnvironmentConfig
 from agora.capture.environments.making import EnvironmentMaker, is_doom
 from agora.capture.environments.policies import RandomPlayer, Turn, UsersPlayer
 from agora.capture.environments.profile import SOLO, NothingToSee, Profile
-from agora.capture.environments.track import Outcome, Track, by_agent
+from agora.capture.environments.track import Outcome, Track, by_agent, watched_step
 from agora.capture.plugins import blaming_plugins
 from agora.errors import AgoraError
 from agora.store.folders import Folder
@@ -122,9 +122,9 @@ class EnvironmentSource:
             turn = Turn({agent: observations.get(agent) for agent in acting}, infos, track.frames)
             actions = player.act(turn)
             rows = track.encode(actions)
-            returned = env.step(actions if profile.parallel else actions[SOLO])
+            returned, has_reset = watched_step(env, actions if profile.parallel else actions[SOLO])
             outcome = Outcome(*by_agent(profile, returned, "step"))
-            track.step(rows, outcome)
+            track.step(rows, outcome, has_reset)
             if not track.writer:
                 break
             observations, infos = outcome.observations, outcome.infos

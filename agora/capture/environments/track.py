@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from gymnasium.utils.env_checker import data_equivalence
 
 from agora.capture.environments.observations import info_columns
 from agora.capture.environments.profile import SOLO, Profile
@@ -39,6 +40,24 @@ def by_agent(profile: Profile, returned: Any, call: str) -> list[ByAgent]:
             "the package shimmy adapts older environments"
         )
     return list(returned) if profile.parallel else [{SOLO: value} for value in returned]
+
+
+def watched_step(env: Any, action: Any) -> tuple[Any, bool]:
+    """What `env.step` returns, and whether the innermost environment was reset meanwhile."""
+    core, calls = getattr(env, "unwrapped", env), []
+    attributes, reset = getattr(core, "__dict__", {}), core.reset
+    if "reset" in attributes:
+        return env.step(action), False
+
+    def watched(*arguments: Any, **options: Any) -> Any:
+        calls.append(True)
+        return reset(*arguments, **options)
+
+    attributes["reset"] = watched
+    try:
+        return env.step(action), bool(calls)
+    finally:
+        attributes.pop("reset", None)
 
 
 class Track:
@@ -87,13 +106,19 @@ class Track:
             return None
         return "truncated" if any(outcome.truncated.values()) else "terminated"
 
-    def step(self, rows: dict[Any, np.ndarray], outcome: Outcome) -> bool:
-        """Store a step, and publish the episode if it ends. True if the environment has reset."""
+    def step(self, rows: dict[Any, np.ndarray], outcome: Outcome, has_reset: bool = False) -> bool:
+        """Store a step, and publish the episode if it ends. True if the next one has begun.
+
+        `has_reset` says that the environment was seen to reset itself during the step.
+        """
         assert self.writer
         observations, infos, end = outcome.observations, outcome.infos, self.ending(outcome)
         finals = _final_observations(infos) if end else {}
-        has_reset = bool(end and (finals or self._same_step))
+        has_reset = bool(end and (has_reset or finals or self._same_step))
         if has_reset:
+            # Unless it was copied, the reset has drawn over the last observation.
+            if any(data_equivalence(finals[one], observations.get(one), True) for one in finals):
+                finals = {}
             observations = finals
             infos = {agent: infos[agent].get("final_info") for agent in finals}
         # If the picture that this action led to is gone, another episode's must not stand in.

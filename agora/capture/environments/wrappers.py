@@ -11,9 +11,13 @@ import numpy as np
 from gymnasium.vector.utils import iterate
 
 from agora.capture.environments.profile import SOLO, Profile
-from agora.capture.environments.track import ByAgent, Outcome, Track, by_agent
+from agora.capture.environments.track import ByAgent, Outcome, Track, by_agent, watched_step
+from agora.store.collection import FINISHED, open_data
+from agora.store.drafts import put_file, sweep
 from agora.store.folders import Folder
+from agora.store.manifests import seal
 from agora.store.recording import Game, RecordingWriter, begin_recording
+from agora.store.writer import EPISODES
 
 SETTINGS = {"source": "recorded"}
 
@@ -22,7 +26,7 @@ class Session:
     """The episodes of one environment in a user's loop, wherever that loop or it begins them."""
 
     def __init__(self, profile: Profile, root: Folder, same_step: bool, render: Any) -> None:
-        self._root, self._seed = root, None
+        self._root, self._seed, self._opened = root, None, False
         self.track = Track(profile, self._open, render, same_step)
 
     def after_reset(self, observations: ByAgent, infos: ByAgent, seed: Any) -> None:
@@ -32,12 +36,20 @@ class Session:
         finally:
             self._seed = None
 
-    def after_step(self, rows: dict[Any, np.ndarray], outcome: Outcome) -> None:
+    def after_step(
+        self, rows: dict[Any, np.ndarray], outcome: Outcome, has_reset: bool = False
+    ) -> None:
         """A step after an episode's end is a reset by the environment, which ignored the action."""
         track = self.track
-        if track.step(rows, outcome) if track.writer else not track.ending(outcome):
-            told = {agent: info for agent, info in outcome.infos.items() if isinstance(info, dict)}
-            track.begin(outcome.observations, told)
+        if track.step(rows, outcome, has_reset) if track.writer else not track.ending(outcome):
+            track.begin(outcome.observations, outcome.infos)
+
+    def close(self) -> None:
+        self.track.finish("closed")
+        if self._opened:
+            self._opened = False
+            put_file(self._root, FINISHED, seal({EPISODES: open_data(self._root).ids}))
+            sweep(self._root)
 
     @contextlib.contextmanager
     def stepping(self) -> Iterator[None]:
@@ -50,7 +62,8 @@ class Session:
 
     def _open(self, game: Game, arguments: dict[str, Any]) -> RecordingWriter:
         begin_recording(self._root, game, SETTINGS)
-        name = f"{time.time_ns() // 1000}-{secrets.token_hex(4)}"
+        self._opened = True
+        name = f"{time.time_ns() // 1000:014x}-{secrets.token_hex(4)}"
         source = {"world": self.track.profile.name(), "policy": "recorded"}
         notes = {} if self._seed is None else {"seed": self._seed}
         return RecordingWriter(
@@ -88,13 +101,14 @@ class Recording:
         elif track.writer:
             rows = track.encode({SOLO: action})
         with self._session.stepping():
-            returned = self.env.step(action)
-            self._session.after_step(rows, Outcome(*by_agent(self._profile, returned, "step")))
+            returned, has_reset = watched_step(self.env, action)
+            outcome = Outcome(*by_agent(self._profile, returned, "step"))
+            self._session.after_step(rows, outcome, has_reset)
         return returned
 
     def close(self) -> None:
         try:
-            self._session.track.finish("closed")
+            self._session.close()
         finally:
             self.env.close()
 
@@ -159,7 +173,7 @@ class RecordingVectorEnv(gymnasium.vector.VectorWrapper):
         with contextlib.ExitStack() as stack:
             stack.callback(self.env.close, **options)
             for session in self._sessions:
-                stack.callback(session.track.finish, "closed")
+                stack.callback(session.close)
 
     def _picture(self, index: int) -> Any:
         if self._drawn is None:
