@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -15,10 +14,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agora.models.flow.blocks import Block
+from agora.models.optimizer import AveragingAdamW
 from agora.runtime.loading import load_renderer
 from agora.runtime.runs import LOGS, TRAINING, WEIGHTS, load_arrays, read_notes
+from agora.runtime.training import trainer
 from agora.runtime.training.batches import Batches
-from agora.runtime.training.flow_feed import FlowFeed
 from agora.runtime.training.hardware import Hardware
 from agora.runtime.training.ranks import Ranks
 from tests.commands import refusal, result_of
@@ -156,10 +156,13 @@ def test_checkpointed_blocks_are_computed_twice(flow, tmp_path, monkeypatch):
     assert sum(calls) - once == 2 * once > 0
 
 
-def test_a_slow_feed_shows_as_waiting(flow, tmp_path, monkeypatch):
-    honest = FlowFeed.batch
-    monkeypatch.setattr(FlowFeed, "batch", lambda *given: time.sleep(0.3) or honest(*given))
-    assert 0.1 < result_of(*flow(tmp_path, "--steps", 3, "--readers", 1))["data_wait"] < 1
+def test_waiting_for_data_is_a_share_of_all_steps_but_the_first(flow, tmp_path, monkeypatch):
+    spent, take, step = [100], Batches.take, AveragingAdamW.step
+    waits = iter([50, 1, 3])
+    monkeypatch.setattr(trainer, "time", SimpleNamespace(perf_counter=lambda: sum(spent)))
+    monkeypatch.setattr(Batches, "take", lambda self: spent.append(next(waits)) or take(self))
+    monkeypatch.setattr(AveragingAdamW, "step", lambda self: spent.append(6) or step(self))
+    assert result_of(*flow(tmp_path, "--steps", 3))["data_wait"] == 4 / 16
 
 
 @settings(derandomize=True, max_examples=25, deadline=None)
