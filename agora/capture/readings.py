@@ -89,7 +89,8 @@ def _views(
 
 def _array(name: str, picture: Any) -> np.ndarray:
     try:
-        return np.asarray(picture)
+        array = np.asarray(picture)
+        return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
     except (TypeError, ValueError, RuntimeError) as error:
         raise AgoraError(f"{name} cannot be read as an array: {error}") from None
 

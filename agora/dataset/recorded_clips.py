@@ -23,7 +23,10 @@ class RecordedTables:
         statistics, space = data.statistics, data.schema["action_space"]
         self._keys, self._agents = keys, statistics["agents"]
         self._entities = max(statistics["entities"], self._agents)
-        whole = all(statistics["actions"][name]["whole"] for name in space)
+        whole = all(
+            one["whole"] and max(one["max"], -one["min"]) < 1 << 63
+            for one in statistics["actions"].values()
+        )
         self._columns, self._dtype = list(space), np.int64 if whole else np.float32
         taken = (*KEYS, *data.schema["streams"])
         self._states = {
