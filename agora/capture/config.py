@@ -1,5 +1,6 @@
 """What a capture records."""
 
+import math
 import os
 from dataclasses import dataclass, field
 
@@ -133,4 +134,5 @@ def _without_paths(value: object) -> object:
         return [_without_paths(item) for item in value]
     if isinstance(value, str) and os.path.isabs(value):
         return f"{os.path.basename(value)} {digest_of(value)[:8]}"
-    return value if isinstance(value, str | int | float | None) else repr(value)
+    finite = isinstance(value, float) and math.isfinite(value)
+    return value if finite or isinstance(value, str | int | None) else repr(value)

@@ -9,7 +9,7 @@ RATE = 5
 """Steps a second, as in Crafter's own window."""
 
 
-class Crafter(gymnasium.Env[np.ndarray, int]):
+class Crafter(gymnasium.Env[np.ndarray, Any]):
     """Takes the settings of `crafter.Env`. A seed decides the whole episode."""
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": RATE}

@@ -59,16 +59,17 @@ class EnvironmentMaker:
         if is_plugin(name) and not self._names_an_id():
             return Plugin(name, self.folder).load()(**arguments)
         if match := _CRAFTER.fullmatch(name):
-            return Crafter(**{"reward": str(match["kind"]).lower() != "noreward"} | arguments)
+            defaults: Json = {"reward": str(match["kind"]).lower() != "noreward"}
+            return Crafter(**defaults | arguments)
         for pattern, (module, package) in _REGISTRARS.items():
             if re.fullmatch(pattern, name):
                 if not importlib.util.find_spec(module.partition(".")[0]):
                     raise self._needs(package)
                 importlib.import_module(module)
-        if ":" not in name and name not in gymnasium.registry and (module := _zoo_module(name)):
+        if ":" not in name and name not in gymnasium.registry and (zoo := _zoo_module(name)):
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore", DeprecationWarning)
-                found = importlib.import_module(module)
+                found = importlib.import_module(zoo)
                 return getattr(found, "parallel_env", found.env)(**arguments)
         _quieten_atari()
         try:

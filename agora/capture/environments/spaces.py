@@ -107,6 +107,7 @@ class ActionCodec:
 
 def _ranges(space: Any) -> np.ndarray:
     """For each number: what is taken off it, its bounds after that, its count or 0, if whole."""
+    rows: tuple[Any, ...]
     if isinstance(space, spaces.Box):
         rows = (0, space.low, space.high, 0, space.dtype.kind != "f")
     elif isinstance(space, spaces.MultiBinary):
@@ -146,7 +147,7 @@ def describe_space(space: Any) -> Json:
         return kind | {"subspaces": [describe_space(part) for part in space.spaces]}
     if isinstance(space, spaces.MultiBinary):
         return kind | {"n": np.asarray(space.n).tolist()}
-    if not isinstance(space, NUMERIC):
+    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.Box):
         return kind
     kind["dtype"] = np.dtype(space.dtype).name
     if isinstance(space, spaces.Discrete):

@@ -65,7 +65,7 @@ class Session:
         self._opened = True
         name = f"{time.time_ns() // 1000:014x}-{secrets.token_hex(4)}"
         source = {"world": self.track.profile.name(), "policy": "recorded"}
-        notes = {} if self._seed is None else {"seed": self._seed}
+        notes: dict[str, Any] = {} if self._seed is None else {"seed": self._seed}
         return RecordingWriter(
             self._root, name, game, source=source, group=self._seed, metadata=notes, **arguments
         )
@@ -144,13 +144,14 @@ class RecordingVectorEnv(gymnasium.vector.VectorWrapper):
         self.close()
 
     def reset(self, *, seed: Any = None, options: Any = None) -> Any:
-        chosen = np.flatnonzero((options or {}).get("reset_mask", np.ones(self.num_envs)))
+        mask = (options or {}).get("reset_mask", np.ones(self.num_envs))
+        chosen = np.flatnonzero(mask).tolist()
         for index in chosen:
             self._sessions[index].track.finish("reset")
         batch, infos = self.env.reset(seed=seed, options=options)
         observations, self._drawn = list(iterate(self.observation_space, batch)), None
-        for index in chosen.tolist():
-            own = seed if seed is None else seed + index if np.isscalar(seed) else seed[index]
+        for index in chosen:
+            own = seed if seed is None else seed + index if isinstance(seed, int) else seed[index]
             info = _info_of(infos, index)
             self._sessions[index].after_reset({SOLO: observations[index]}, {SOLO: info}, own)
         return batch, infos
