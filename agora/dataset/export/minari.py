@@ -2,14 +2,14 @@
 
 import contextlib
 import json
-import math
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from agora.dataset.export.contents import Arrays, Contents, total_reward
+from agora.dataset.export.contents import Contents, total_reward
+from agora.dataset.export.hdf5 import Hdf5, new_hdf5
 from agora.dataset.export.minari_spaces import ActionSpace, box, dict_space, hdf5_name
 from agora.dataset.export.writer import Span
 from agora.store.episode import SCENE
@@ -17,9 +17,6 @@ from agora.store.manifests import Json
 
 MINARI_VERSION = "0.5.4"
 """Minari refuses data of a later version than its own, so no reader misses `jpeg_encoding`."""
-_CHUNK_BYTES = 1 << 18
-_SMALL = 4096
-"""Bytes below which the index of a compressed array costs more than it saves."""
 
 
 class MinariWriter:
@@ -65,8 +62,7 @@ class MinariWriter:
     def volume(self, folder: Path, split: str, earlier: Sequence[Json]) -> Iterator["_Episodes"]:
         counts = [receipt["spans"] for receipt in earlier if receipt["split"] == split]
         name = f"{_dataset_id(split)}/data/episodes-{len(counts):06}.hdf5"
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        with h5py.File(folder / name, "w") as file:
+        with new_hdf5(folder / name) as file:
             yield _Episodes(self, file, name, sum(counts))
 
     def finish(self, folder: Path, receipts: Sequence[Json]) -> None:
@@ -77,12 +73,12 @@ class MinariWriter:
         for split in self.contents.splits:
             own = [receipt for receipt in receipts if receipt["split"] == split]
             data, count = folder / _dataset_id(split) / "data", 0
-            with h5py.File(data / "main_data.hdf5", "w", track_order=True) as main:
+            with new_hdf5(data / "main_data.hdf5") as main:
                 for receipt in own:
                     (name,) = receipt["files"]
                     for number in range(count, count := count + receipt["spans"]):
                         group = f"episode_{number}"
-                        main[group] = h5py.ExternalLink(Path(name).name, group)
+                        main.file[group] = h5py.ExternalLink(Path(name).name, group)
             metadata = {
                 "dataset_id": _dataset_id(split),
                 "minari_version": MINARI_VERSION,
@@ -98,20 +94,19 @@ class MinariWriter:
 
 
 class _Episodes:
-    def __init__(self, writer: MinariWriter, file: h5py.File, name: str, number: int) -> None:
+    def __init__(self, writer: MinariWriter, file: Hdf5, name: str, number: int) -> None:
         self._writer, self._file, self._name, self._number = writer, file, name, number
 
     @property
     def size(self) -> int:
-        self._file.flush()
-        return self._file.id.get_filesize()
+        return self._file.size
 
     def has_room(self, span: Span) -> bool:
         return True
 
     def add(self, span: Span) -> None:
         writer, contents, (episode, _, steps) = self._writer, self._writer.contents, span
-        group = self._file.create_group(f"episode_{self._number}")
+        group = self._file.file.create_group(f"episode_{self._number}")
         record = json.dumps(contents.record(episode))
         group.attrs.update({"id": self._number, "total_steps": steps, "agora": record})
         self._number += 1
@@ -127,33 +122,21 @@ class _Episodes:
                 "truncations": last & (not terminates),
                 **{f"infos/steps/{name}": values for name, values in arrays.items()},
             }
-            _put(group, rows, start, steps)
+            self._file.put(group, rows, start, steps)
         for start, stop in contents.windows(steps + 1):
             states = contents.read_states(episode, start, stop)
             rows = {f"{writer.states_path}/{hdf5_name(n)}": one for n, one in states.items()}
-            _put(group, rows, start, steps + 1)
+            self._file.put(group, rows, start, steps + 1)
         for stream in contents.streams:
             start = 0
             for piece in stream.pieces(episode):
-                _put(group, {writer.stream_paths[stream.key]: piece}, start, steps + 1)
+                self._file.put(group, {writer.stream_paths[stream.key]: piece}, start, steps + 1)
                 start += len(piece)
         if "observations" not in group:
             group.create_group("observations")
 
     def finish(self) -> Json:
         return {"files": [self._name]}
-
-
-def _put(group: h5py.Group, arrays: Arrays, start: int, length: int) -> None:
-    """Rows of arrays that have `length` in all. The first rows set the size of a chunk."""
-    for path, rows in arrays.items():
-        if not start:
-            shape, size = rows.shape[1:], rows[0].nbytes
-            chunk = min(2 ** int(math.log2(max(_CHUNK_BYTES // size, 1))), len(rows))
-            packing = {"chunks": (chunk, *shape), "compression": "gzip", "compression_opts": 1}
-            options = packing if size * length > _SMALL else {}
-            group.create_dataset(path, (length, *shape), rows.dtype, **options)
-        group[path][start : start + len(rows)] = rows
 
 
 def _dataset_id(split: str) -> str:

@@ -1,6 +1,7 @@
 """What holds for every format: whole or absent, resumed, and never over anyone's files."""
 
 import os
+import resource
 import shutil
 import signal
 import sys
@@ -139,6 +140,17 @@ def test_a_damaged_source_exports_nothing(format, plain_path, tmp_path):
     shard.write_bytes(b"x" + shard.read_bytes()[1:])
     assert "damaged" in refusal(*command(tmp_path / "capture", tmp_path / "out", format=format))
     assert os.listdir(tmp_path) == ["capture"]
+
+
+@pytest.mark.parametrize("format", ["minari", "webdataset"])
+def test_a_file_that_cannot_grow_gives_one_message(format, crowd_path, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
+    try:
+        message = refusal(*command(crowd_path, tmp_path / "out", format=format))
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert "File too large" in message and not os.listdir(tmp_path)
 
 
 def test_minari_names_the_extra_that_it_needs(plain_path, tmp_path, monkeypatch):
