@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from agora.capture.plugins import Maker, is_plugin, plugin
 from agora.errors import AgoraError, needing_extra
+from agora.models.flow.config import SAMPLING_STEPS
 from agora.runtime.runs import WEIGHTS, load_arrays, read_config, read_notes
 from agora.store.manifests import Json
 from agora.world.protocols import Renderer, World
@@ -33,9 +34,8 @@ def renderer_factory(spec: Spec, device: str | None = None, steps: int | None = 
         if device is not None or steps is not None:
             flag = "--sampling-steps" if device is None else "--devices"
             raise AgoraError(f"{flag} is a setting of flow renderers, and {spec} is not one")
-    elif steps is not None:
-        return Maker(maker.factory, f"{maker.description}, {steps} steps")
-    return maker
+        return maker
+    return Maker(maker.factory, f"{maker.description}, {steps or SAMPLING_STEPS}-step")
 
 
 def policy_factory(spec: Spec, own_game: bool = True) -> Maker:
@@ -84,11 +84,11 @@ def load_renderer(run: Path, device: str | None = None, steps: int | None = None
     with needing_extra("train"):
         from agora.models.flow.config import FlowConfig
         from agora.models.flow.network import FlowNetwork
-        from agora.models.flow.rendering import STEPS, FlowRenderer
+        from agora.models.flow.rendering import FlowRenderer
         from agora.runtime.training.hardware import choose_hardware
     where = choose_hardware(device, False).device
     network = load_network(run, config, FlowConfig, FlowNetwork).to(where)
-    return FlowRenderer(network, STEPS if steps is None else steps)
+    return FlowRenderer(network, SAMPLING_STEPS if steps is None else steps)
 
 
 def load_network(

@@ -10,6 +10,7 @@ from agora.tokenize.tokens import HEIGHT, TOKENS, WIDTH
 
 FRAMES = 2
 """Drawn in one call."""
+SAMPLING_STEPS = 4
 SMALLEST_PATCH = 4
 
 
@@ -58,6 +59,8 @@ class FlowConfig:
             raise AgoraError(f"--history-dropout runs from 0 to 1, not {self.history_dropout}")
         if min(self.batch, self.history, self.patches, *self.size) < 1:
             raise AgoraError("--batch, history, patches and size must each be at least 1")
+        if self.channels < 3:
+            raise AgoraError(f"channels={self.channels} is too few: three are the sketch's colours")
         if self.width % (4 * self.heads) or SIDE % self.cell:
             raise AgoraError(
                 f"width={self.width} must be a multiple of 4 x heads={self.heads}, "

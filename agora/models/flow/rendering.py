@@ -7,13 +7,13 @@ import torch
 from torch import Tensor
 
 from agora.errors import AgoraError
-from agora.models.flow.config import FRAMES
+from agora.models.flow.config import FRAMES, SAMPLING_STEPS
 from agora.models.flow.graphs import Graphed
 from agora.models.flow.network import Conditions, FlowNetwork, Given, to_colours, to_pixels
 from agora.tokenize.stamps import stamps
 from agora.tokenize.tokens import FIELDS, TOKENS, as_scenes
 
-STEPS, MOST_STEPS = 4, 1000
+MOST_STEPS = 1000
 OWN_NOISE = 0.02
 """The network is told that its own frames hold this much noise, so that it corrects them."""
 
@@ -23,7 +23,7 @@ class FlowRenderer:
 
     frames_per_call = FRAMES
 
-    def __init__(self, network: FlowNetwork, steps: int = STEPS) -> None:
+    def __init__(self, network: FlowNetwork, steps: int = SAMPLING_STEPS) -> None:
         if not 1 <= steps <= MOST_STEPS:
             raise AgoraError(f"--sampling-steps runs from 1 to {MOST_STEPS}, not {steps}")
         self.network, self.steps, self.config = network.eval(), steps, network.config

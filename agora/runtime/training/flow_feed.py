@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from agora.models.flow.config import FRAMES, FlowConfig
+from agora.models.flow.config import FRAMES, SAMPLING_STEPS, FlowConfig
 from agora.models.flow.network import Given, to_colours
-from agora.models.flow.rendering import STEPS, own_first
+from agora.models.flow.rendering import own_first
 from agora.models.flow.training import FlowBatch, FlowLearner
 from agora.runtime.actions import action_coding, most_agents, stored_actions
 from agora.runtime.splits import positions_of
@@ -63,9 +63,11 @@ class FlowFeed:
         history, truth = batch.frames.split([self.config.history, FRAMES], dim=1)
         noise_B = history.new_full(history.shape[:1], -1 if self.config.reads == "scene" else 0)
         given, drawn = Given(history, noise_B, batch.inputs, batch.stamps), torch.randn_like(truth)
-        for step in range(STEPS):  # through `forward`, which is what gathers sharded weights
-            clean = network(drawn, torch.full_like(noise_B, step / STEPS), given)
-            drawn = drawn.lerp(clean, 1 / (STEPS - step))
+        for step in range(
+            SAMPLING_STEPS
+        ):  # through `forward`, which is what gathers sharded weights
+            clean = network(drawn, torch.full_like(noise_B, step / SAMPLING_STEPS), given)
+            drawn = drawn.lerp(clean, 1 / (SAMPLING_STEPS - step))
         rows = [torch.cat(list(frames[:4, -1]), dim=1) for frames in (truth, drawn)]
         return to_colours(torch.cat(rows)).cpu().numpy()
 

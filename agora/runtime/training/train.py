@@ -221,9 +221,7 @@ def _claim(folder: Folder, description: Json) -> None:
     """Make a new folder this run, or check that it already is."""
     run = Path(folder.url)
     if folder.exists(CONFIG):
-        # The game follows from the dataset, and not every run records it.
-        stored = {"game": description["game"]} | read_config(run, description["kind"])
-        check_settings(folder, json.loads(json.dumps(stored)), description)
+        check_settings(folder, read_config(run, description["kind"]), description)
     elif run.is_file() or set(folder.names()) - {PARTIAL}:
         raise AgoraError(f"{run} holds something that is not a run: name a new or empty folder")
     else:
