@@ -20,7 +20,7 @@ MATRICES = {"bt601": "ITU601", "bt709": "ITU709"}
 _TAGS = {1: "BT.709", 5: "BT.601", 6: "BT.601", 9: "BT.2020"}
 _UNTAGGED, _FULL_RANGE, _HDR = 2, 2, (16, 18)
 _EXACT = Interpolation.AREA | Interpolation.ACCURATE_RND | Interpolation.BITEXACT
-"""Scaling that gives the same pixels on any processor."""
+"""Without the shortcuts that differ between processors."""
 _THREADS = 4
 # Only real containers, so that a playlist under a video's name cannot open other files or URLs.
 _OPTIONS = {"format_whitelist": "mov,matroska", "protocol_whitelist": "file"}
