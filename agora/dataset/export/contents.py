@@ -145,7 +145,7 @@ class Contents:
 
     def describe(self) -> Json:
         """What the numbers mean."""
-        kept = ("action_space", "action_names", "enums", "units", "tokens")
+        kept = ("action_space", "action_names", "gymnasium", "enums", "units", "tokens")
         words = {
             name: [None, *self.survey.words[name]] for name in self._words if name in self._columns
         }
