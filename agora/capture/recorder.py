@@ -20,16 +20,15 @@ from agora.capture.readings import (
     pictures_of,
 )
 from agora.errors import AgoraError
-from agora.store.collection import FINISHED, open_data
-from agora.store.drafts import put_file, sweep
+from agora.store.collection import mark_finished
+from agora.store.drafts import sweep
 from agora.store.folders import Folder, Location
 from agora.store.games import Game, begin_recording, check_rate, check_streams, layout_of
-from agora.store.manifests import Json, seal
+from agora.store.manifests import Json
 from agora.store.recording import AGENT, RecordingWriter, check_views, plain_metadata
 from agora.store.schema import check_target
 from agora.store.states import StateLog
 from agora.store.streams import Layout
-from agora.store.writer import EPISODES
 
 _SOURCE = {"world": "the user's own loop"}
 
@@ -97,7 +96,7 @@ class Recorder:
             for episode in self._episodes:
                 stack.callback(episode.close, end)
         if self._bound:
-            put_file(self._root, FINISHED, seal({EPISODES: open_data(self._root).ids}))
+            mark_finished(self._root)
             sweep(self._root)
 
     def _bind(self, streams: dict[str, Layout], action: Any) -> tuple[Game, ActionFormat]:

@@ -10,10 +10,10 @@ from agora.capture.config import CaptureConfig, EnvironmentConfig
 from agora.capture.episodes import EpisodeSource
 from agora.capture.farm import allowed_cores, run_farm
 from agora.errors import AgoraError, needing_extra
-from agora.store.collection import FINISHED, Data, open_data
-from agora.store.drafts import put_file, sweep
+from agora.store.collection import Data, mark_finished
+from agora.store.drafts import sweep
 from agora.store.folders import Folder, Location
-from agora.store.manifests import MANIFEST, seal
+from agora.store.manifests import MANIFEST
 from agora.store.progress import SILENT, Progress, readable_size
 from agora.store.schema import check_target
 from agora.store.writer import EPISODES
@@ -49,8 +49,7 @@ def capture(
         if numbers:
             workers = workers or _default_workers(config, len(numbers))
             _record(root, config, numbers, min(workers, len(numbers)), progress)
-        data = open_data(root)
-        put_file(root, FINISHED, seal({EPISODES: data.ids}))
+        data = mark_finished(root)
     finally:
         sweep(root)
     return data

@@ -11,9 +11,10 @@ import pyarrow.parquet as pq
 
 from agora.errors import AgoraError
 from agora.store.coverage import RecordedStatistics, Statistics
+from agora.store.drafts import put_file
 from agora.store.episode import Episode
 from agora.store.folders import Folder, Location
-from agora.store.manifests import MANIFEST, Json, Part, digest_of, inside, unseal
+from agora.store.manifests import MANIFEST, Json, Part, digest_of, inside, seal, unseal
 from agora.store.schema import read_header
 from agora.store.states import STATE_PLACES
 from agora.store.writer import EPISODES
@@ -193,6 +194,13 @@ class Dataset(Data):
 
     def _statistics(self) -> Json:
         return json.loads(self.part.read(STATISTICS))
+
+
+def mark_finished(root: Folder) -> Data:
+    """List a capture's episodes in FINISHED, and return it opened."""
+    data = open_data(root)
+    put_file(root, FINISHED, seal({EPISODES: data.ids}))
+    return data
 
 
 def finished_ids(root: Folder) -> list[str]:

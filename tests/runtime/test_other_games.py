@@ -115,6 +115,10 @@ def test_a_decoder_learns_a_rule_on_a_frozen_backbone_and_plays_it(lights, tmp_p
 
     painter = ("--env", "tests.capture.environments.games:Painter", "--episodes", 1, "--workers", 1)
     assert result_of("capture", tmp_path / "played", "--policy", run, *painter)["frames"] == 6
+    crowd = ("--env", "tests.capture.environments.games:Crowd", *painter[2:])
+    assert "chooses among the actions" in refusal(
+        "capture", tmp_path / "c", "--policy", run, *crowd
+    )
     assert "capture with --env" in refusal("capture", tmp_path / "own", "--policy", run)
 
 

@@ -12,12 +12,10 @@ from gymnasium.vector.utils import iterate
 
 from agora.capture.environments.profile import SOLO, Profile
 from agora.capture.environments.track import ByAgent, Outcome, Track, by_agent, watched_step
-from agora.store.collection import FINISHED, open_data
-from agora.store.drafts import put_file, sweep
+from agora.store.collection import mark_finished
+from agora.store.drafts import sweep
 from agora.store.folders import Folder
-from agora.store.manifests import seal
 from agora.store.recording import Game, RecordingWriter, begin_recording
-from agora.store.writer import EPISODES
 
 SETTINGS = {"source": "recorded"}
 
@@ -48,7 +46,7 @@ class Session:
         self.track.finish("closed")
         if self._opened:
             self._opened = False
-            put_file(self._root, FINISHED, seal({EPISODES: open_data(self._root).ids}))
+            mark_finished(self._root)
             sweep(self._root)
 
     @contextlib.contextmanager

@@ -13,11 +13,11 @@ from agora.capture.importing.cells import place_among
 from agora.capture.importing.config import ImportConfig
 from agora.capture.importing.pairing import Pairing, pair
 from agora.errors import AgoraError
-from agora.store.collection import FINISHED, Data, open_data
-from agora.store.drafts import put_file, sweep
+from agora.store.collection import Data, mark_finished
+from agora.store.drafts import sweep
 from agora.store.folders import Folder, Location
 from agora.store.games import Game, begin_recording
-from agora.store.manifests import MANIFEST, Json, Part, digest_of, seal
+from agora.store.manifests import MANIFEST, Json, Part, digest_of
 from agora.store.progress import SILENT, Progress, readable_size
 from agora.store.recording import RecordingWriter, check_views
 from agora.store.schema import HEADER, check_settings, check_target, read_header
@@ -69,8 +69,7 @@ def import_recording(
     try:
         if missing:
             _write(root, game, pairing, missing, recipe, progress)
-        data = open_data(root)
-        put_file(root, FINISHED, seal({EPISODES: data.ids}))
+        data = mark_finished(root)
     finally:
         sweep(root)
     return data
