@@ -53,10 +53,10 @@ class UsersPlayer:
     def __init__(self, policy: Any, profile: Profile, seed: int, others: RandomPlayer) -> None:
         self._policy, self._profile, self._others = policy, profile, others
         learned = getattr(policy, "action_space", None)
-        if isinstance(learned, dict) and list(learned.items()) != list(game.columns.items()):
+        if isinstance(learned, dict) and list(learned.items()) != list(profile.columns.items()):
             raise AgoraError(
                 f"the policy chooses among the actions {learned}, and this environment has "
-                f"{dict(game.columns)}"
+                f"{dict(profile.columns)}"
             )
         if hasattr(policy, "reset"):
             policy.reset(seed)
