@@ -1,1 +1,1 @@
-"""Scripted bots."""
+"""Scripted bots, a path planner, and the trained policies."""

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from agora.agents.navigation import ROUTE, is_clear, move_towards, straight_towards
+from agora.agents.navigation import ROUTE, move_towards, straight_towards
 from agora.engine.attacks import ABILITIES, ATTACKS
+from agora.tokenize.sight import is_clear
 from agora.world.kernel import kernel
 from agora.world.kinds import FIGURES, MONSTER_TEAM, Animation
 from agora.world.motion import DIRECTIONS, HEADINGS, MOVES, UNIT, direction_of, squared_gap
@@ -88,8 +89,14 @@ def _deal_styles(state: State, minds: Records) -> None:
 @kernel
 def choose(state: State, minds: Records, actions: Actions) -> None:
     """Fill in everyone's next action."""
+    choose_some(state, minds, actions, len(actions))
+
+
+@kernel
+def choose_some(state: State, minds: Records, actions: Actions, slots: int) -> None:
+    """Fill in the next actions of the first slots."""
     mind = minds[0]
-    for slot in range(CHARACTERS):
+    for slot in range(slots):
         character, action, style = state.characters[slot], actions[slot], mind.styles[slot]
         action.move = action.aim = action.button = action.join = action.control = 0
         if not character.kind:
@@ -115,12 +122,12 @@ def _dither(mind: Record, slot: int, action: Record) -> None:
 @kernel
 def _think(state: State, mind: Record, slot: int, action: Record) -> None:
     character, style, game = state.characters[slot], mind.styles[slot], state.game
-    enemy = _nearest_enemy(state, character)
+    enemy = nearest_enemy(state, character)
     foe = state.characters[enemy if enemy != NOBODY else slot]
     gap = squared_gap(character, foe.x, foe.y) if enemy != NOBODY else 1 << 30
     leaving = game.portal > 0 and slot < PLAYERS and style != Control.WALL_HUGGER
     eager = (style == Control.FIGHTER or style == Control.FOLLOWER) and not leaving
-    if gap < (NOTICE if eager else CELL + 8) ** 2 and _fight(state, character, foe, gap, action):
+    if gap < (NOTICE if eager else CELL + 8) ** 2 and fight(state, character, foe, gap, action):
         return
     wary = character.team == MONSTER_TEAM or style == Control.FOLLOWER
     leader = character.owner if style == Control.FOLLOWER else NOBODY
@@ -149,7 +156,7 @@ def _think(state: State, mind: Record, slot: int, action: Record) -> None:
 
 
 @kernel
-def _nearest_enemy(state: State, character: Record) -> int:
+def nearest_enemy(state: State, character: Record) -> int:
     """The living enemy to go for. In `boss` mode the boss counts as twice as near."""
     best, best_gap = NOBODY, 1 << 30
     for slot in range(CHARACTERS):
@@ -164,7 +171,7 @@ def _nearest_enemy(state: State, character: Record) -> int:
 
 
 @kernel
-def _fight(state: State, character: Record, foe: Record, gap: int, action: Record) -> bool:
+def fight(state: State, character: Record, foe: Record, gap: int, action: Record) -> bool:
     """Use the ability or the attack, if the foe is within its reach."""
     figures, ability = FIGURES[character.kind], ABILITIES[character.kind]
     attack = ATTACKS[character.kind]

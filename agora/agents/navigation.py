@@ -1,8 +1,9 @@
-"""Finding the way: lines of sight, and shortest paths that are remembered for a while."""
+"""Finding the way: shortest paths that are remembered for a while."""
 
 import numpy as np
 
 from agora.procgen.paths import walking_distances
+from agora.tokenize.sight import is_clear
 from agora.world.kernel import kernel
 from agora.world.motion import direction_of
 from agora.world.records import Record, record_type
@@ -16,19 +17,6 @@ ROUTE = record_type(
 )
 SLACK = 2
 """A route still serves when its goal has moved this many cells."""
-
-
-@kernel
-def is_clear(level: Record, origin: Record, x: int, y: int, what: int) -> bool:
-    """Whether no cell that stops `what` lies on the line from an entity to a point."""
-    dx, dy = int(x) - int(origin.x), int(y) - int(origin.y)
-    samples = max(abs(dx), abs(dy)) // (CELL // 3) + 1
-    for sample in range(1, samples):
-        column = (origin.x + dx * sample // samples) // CELL
-        row = (origin.y + dy * sample // samples) // CELL
-        if stops(level, column, row, what):
-            return False
-    return True
 
 
 @kernel
