@@ -29,8 +29,8 @@ from agora.cli.output import show, totals, working
     "columns",
     multiple=True,
     metavar="ROLE=NAME",
-    help="Which column is the time, frame, agent, entity, key, event, reward, terminated or "
-    "truncated. ROLE= alone says that none is.",
+    help="Which column is the time, frame, agent, entity, key, event, episode, reward, "
+    "terminated or truncated. ROLE= alone says that none is.",
 )
 @click.option("--ignore", multiple=True, metavar="NAME", help="Leave a column out.")
 @click.option("--sum", "sums", multiple=True, metavar="NAME", help="Add a column up over a tick.")

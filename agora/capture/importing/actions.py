@@ -34,6 +34,8 @@ class Actions:
     names: dict[str, list[str]] = field(default_factory=dict)
     results: dict[str, np.ndarray] = field(default_factory=dict)
     """Those of reward, terminated and truncated that the log has."""
+    beginnings: list[int] = field(default_factory=list)
+    """The ticks at which the log's episode changes."""
 
     def add(self, name: str, values: np.ndarray, count: int | None) -> str:
         while name in ACTION_PLACES | ACTION_RESULTS | self.columns:
@@ -80,6 +82,11 @@ def read_actions(placed: Placed, timeline: Timeline, config: ImportConfig) -> Ac
         raise AgoraError(f"{log.name} has no column left to be an action: {_headers(log)}")
     for role in ACTION_RESULTS.keys() & log.roles.keys():
         actions.results[role] = reader.result(role)
+    if "episode" in log.roles:
+        newest = rows.max(0)
+        ticks = np.flatnonzero(newest >= 0)
+        episodes = names(log.sheet, log.roles["episode"]).codes[newest[ticks]]
+        actions.beginnings = ticks[1:][np.diff(episodes) != 0].tolist()
     if not events:
         reader.note_unused()
     return actions

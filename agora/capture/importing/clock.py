@@ -7,7 +7,7 @@ import numpy as np
 
 from agora.capture.importing.config import ImportConfig
 from agora.capture.importing.log import Log
-from agora.capture.importing.timeline import Timeline, usual_gap
+from agora.capture.importing.timeline import Timeline, lay_out, usual_gap, usual_rate
 from agora.capture.importing.times import EPOCH_YEARS, Times, read_offset, read_times
 from agora.errors import AgoraError
 
@@ -155,6 +155,7 @@ def _start(log: Log, times: Times, video: np.ndarray, config: ImportConfig, gap:
 
 
 def _by_frames(log: Log, video: np.ndarray, config: ImportConfig) -> Placed:
+    video = _counted_frames(log, video, config)
     count, gap = len(video), usual_gap(video)
     if "frame" in log.roles:
         numbers, complete = _frame_numbers(log, count, config.first_frame)
@@ -179,6 +180,32 @@ def _by_frames(log: Log, video: np.ndarray, config: ImportConfig) -> Placed:
     following = inside.max() + 1
     lasts = video[following] - video[following - 1] - 1e-8 if following < count else 0
     return Placed(log, seconds, 0, lasts, log.who is not None)
+
+
+def _counted_frames(log: Log, video: np.ndarray, config: ImportConfig) -> np.ndarray:
+    """The times of the frames that a log counts, which may include those that the video dropped."""
+    if "key" in log.roles:
+        return video
+    if "frame" in log.roles:
+        rows = int(np.ptp(log.whole_numbers("frame"))) + 1
+    else:
+        rows = len(log.sheet) // (len(log.who.names) if log.who else 1)
+    rate = usual_rate(video)
+    drawn = round((video[-1] - video[0]) * rate) + 1
+    if rows <= len(video) or rows not in (drawn, drawn - 1):
+        return video
+    dropped = f"the {drawn - len(video):,} frames that the video dropped"
+    if config.fps and abs(config.fps - rate) < 0.002 * rate:
+        log.notes.append(f"its rows count {dropped}")
+        return lay_out([video], config.fps).times
+    hint = f"If the log also counts {dropped}, as its length suggests, pass --fps {rate:g}"
+    if config.first_frame is None:
+        raise AgoraError(
+            f"{log.name} has {rows:,} rows and no timestamps, and the video has {len(video):,} "
+            f"frames. {hint}"
+        )
+    log.notes.append(hint)
+    return video
 
 
 def _frame_numbers(log: Log, count: int, first: int | None) -> tuple[np.ndarray, bool]:

@@ -5,7 +5,18 @@ from dataclasses import dataclass, field
 
 from agora.errors import AgoraError
 
-ROLES = ("time", "frame", "agent", "entity", "key", "event", "reward", "terminated", "truncated")
+ROLES = (
+    "time",
+    "frame",
+    "agent",
+    "entity",
+    "key",
+    "event",
+    "episode",
+    "reward",
+    "terminated",
+    "truncated",
+)
 TIME_UNITS = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 LONGEST_SIDE = 4096
 SLOWEST, FASTEST = 0.01, 1000

@@ -3,6 +3,7 @@
 import codecs
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
@@ -12,11 +13,14 @@ import pyarrow.parquet as pq
 from agora.capture.importing.config import TIME_UNITS, ImportConfig
 from agora.capture.importing.delimited import read_delimited
 from agora.capture.importing.names import tidy
+from agora.capture.importing.nested import expand_cells, flatten
 from agora.capture.importing.sheet import Sheet
 from agora.errors import AgoraError
 
 LARGEST_LOG = 1_000_000_000
 LONGEST_LINE = 1_000_000
+_AS_LINES = "save it with one object a line, as to_json(orient='records', lines=True) does"
+_BY_INDEX = re.compile(r"\.\d+$")
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
     codecs.BOM_UTF32_BE: "utf-32",
@@ -37,12 +41,18 @@ def read_sheet(path: str, config: ImportConfig) -> Sheet:
             start = file.read(4)
         if start in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0") or start[:2] == b"\x1f\x8b":
             raise AgoraError(f"{name} is a workbook or an archive: save or unpack it as CSV")
+        if not config.encoding and (start[:3] == bytes(3) or start == b"\x1aE\xdf\xa3"):
+            raise AgoraError(f"{name} looks like a video: a log is CSV, TSV, JSON Lines or Parquet")
         sheet = _parquet(path, name) if start == b"PAR1" else _text(path, name, start, config)
     except OSError as error:
         raise AgoraError(f"cannot read {name}: {error.strerror or error}") from None
     sheet.flush()
     if not len(sheet):
         raise AgoraError(f"{name} has no rows")
+    if sheet.separator:
+        expand_cells(sheet, config)
+    elif len(sheet) == 1 and sheet.headers and all(map(_BY_INDEX.search, sheet.headers)):
+        raise AgoraError(f"{name} is one JSON object of columns: {_AS_LINES}")
     return sheet
 
 
@@ -57,7 +67,7 @@ def _text(path: str, name: str, start: bytes, config: ImportConfig) -> Sheet:
                     raise AgoraError(f"{name} is empty")
                 file.seek(0)
                 if first == "[" or first.startswith("[{"):
-                    raise AgoraError(f"{name} is a JSON array: save it with one object a line")
+                    raise AgoraError(f"{name} is a JSON array: {_AS_LINES}")
                 if first.startswith("{"):
                     sheet = _from_records(Sheet(name, "JSON Lines"), _objects(file, name))
                 else:
@@ -132,7 +142,7 @@ def _from_records(sheet: Sheet, records: Iterable[tuple[int, Any]]) -> Sheet:
     places: dict[str, int] = {}
     for line, record in records:
         cells = [""] * len(places)
-        for header, cell in _flatten(record, "", sheet, 0):
+        for header, cell in flatten(record, "", sheet):
             if (key := tidy(header)) not in places:
                 places[key] = len(places)
                 sheet.add_column(header)
@@ -140,18 +150,3 @@ def _from_records(sheet: Sheet, records: Iterable[tuple[int, Any]]) -> Sheet:
             cells[places[key]] = cell
         sheet.add_row(line, cells)
     return sheet
-
-
-def _flatten(value: Any, name: str, sheet: Sheet, depth: int) -> Iterator[tuple[str, str]]:
-    """Nested values under dotted names. A list of names, such as held keys, gives a flag each."""
-    if depth > 16:
-        raise AgoraError(f"{sheet.name} has values nested over 16 deep")
-    if isinstance(value, list) and all(isinstance(item, str) for item in value):
-        for item in value:
-            sheet.flags.add(tidy(f"{name}.{item.strip() or 'space'}"))
-            yield f"{name}.{item.strip() or 'space'}", "1"
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _flatten(item, f"{name}.{key}" if name else str(key), sheet, depth + 1)
-    elif value is not None:
-        yield name, str(value)

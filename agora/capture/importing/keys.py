@@ -19,7 +19,8 @@ _ROUNDING = 0.0011
 
 def key_name(cell: str) -> str:
     """Shift may be down for a press and up for its release, so case cannot tell keys apart."""
-    name = re.sub(r"^(?:key|button)\.(?=\w)|^'(.+)'$", r"\1", tidy(cell))
+    name = re.sub(r"^key\.(?=\w)|^'(.+)'$", r"\1", tidy(cell))
+    name = re.sub(r"^button\.(?=\w)", "button_", name)  # Button.left is not the arrow, Key.left
     return "space" if cell == " " or name == "_" != cell.strip() else name
 
 

@@ -18,7 +18,9 @@ _WORDS = {
 EVENTS = {word: down for down, words in _WORDS.items() for word in words.split()}
 """1 for a key that goes down or repeats, 0 for one that goes up."""
 _FLAGS = {"", "0", "1", "0.0", "1.0", "true", "false"}
-_ACTION_ROLES = ("time", "frame", "agent", "reward", "terminated", "truncated")
+_KEY_NAMES = ("name", "char")
+"""Columns that hold the keys only where the log plainly has events."""
+_ACTION_ROLES = ("time", "frame", "agent", "episode", "reward", "terminated", "truncated")
 _STATE_ROLES = ("time", "frame", "entity")
 
 
@@ -115,6 +117,8 @@ class Log:
             }
             return
         keys = [name for name in self._named_for("key") if not self._is_flag(self.values[name])]
+        if all("scan" in name for name in keys) and self._has_events_by_name():
+            keys[:0] = [name for name in _KEY_NAMES if name in self.values][:1]
         if "event" not in self.roles:
             has_key = bool(keys) or "key" in self.roles
             events = [name for name in self.values if self._holds_events(name, has_key)]
@@ -130,7 +134,7 @@ class Log:
         if "key" not in self.roles:
             if not keys:
                 raise AgoraError(f"{self.name}: say where its keys are, with --column key=NAME")
-            keys.sort(key=lambda name: "code" in name or not name.startswith("key"))
+            keys.sort(key=lambda name: ("code" in name, not name.startswith("key")))
             self.roles["key"] = self.values.pop(keys[0])
             for name in keys[1:]:
                 if "code" not in name:
@@ -139,6 +143,12 @@ class Log:
                         f"them in one column, or pass --column key={keys[0]} --ignore {name}"
                     )
                 self._leave_out(name, "names the keys again")
+
+    def _has_events_by_name(self) -> bool:
+        return "event" in self.roles or any(
+            name.startswith(("event", "type")) and self._holds_events(name, True)
+            for name in self.values
+        )
 
     def _holds_events(self, name: str, has_key: bool) -> bool:
         if role_and_unit(self.sheet.headers[self.values[name]])[0] != "event":

@@ -11,9 +11,11 @@ _NAMES = {
     "tick step timestep index idx",
     "agent": "agent agent_id agent_name player player_id player_name",
     "entity": "entity entity_id id object object_id name",
-    "key": "key keys key_name keyname key_code keycode code keysym button input control",
+    "key": "key keys key_name keyname key_code keycode code keysym button input control "
+    "scan_code scancode vk_code",
     "event": "event event_type type kind state key_state status action direction pressed "
     "is_pressed down is_down value",
+    "episode": "episode episode_id episode_index episode_number",
     "reward": "reward rewards",
     "terminated": "terminated terminal done is_terminal",
     "truncated": "truncated",

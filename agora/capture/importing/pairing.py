@@ -141,7 +141,7 @@ def _about_log(log: Log) -> list[str]:
     sheet, notes = log.sheet, list(log.notes)
     if "time" in log.roles and "frame" in log.roles:
         notes.append(f"{log.header('frame')} is not used; --ignore {log.header('time')} goes by it")
-    for role in ("agent", "entity", "reward", "terminated", "truncated"):
+    for role in ("agent", "entity", "episode", "reward", "terminated", "truncated"):
         if role in log.roles:
             notes.append(f"{role} is in {log.header(role)} (else pass --column {role}=NAME)")
     commas = ", with decimal commas" if log.numbers.commas else ""

@@ -137,13 +137,13 @@ def _already_there(root: Folder, recording: str, recipe: Json) -> set[str]:
 
 
 def _cut(pairing: Pairing, ticks: int | None) -> list[tuple[int, int]]:
-    """Each episode's first and last tick. One ends when everyone's does, or after `ticks`."""
+    """Each episode's first and last tick. One ends where the log says so, or after `ticks`."""
     actions = pairing.actions
     over = ~actions.present
     for flag in ("terminated", "truncated"):
         over = over | actions.results.get(flag, False)
     ends = np.flatnonzero(over.all(0) & actions.present.any(0)) + 1
-    edges = sorted({pairing.first, pairing.last, *ends.tolist()})
+    edges = sorted({pairing.first, pairing.last, *ends.tolist(), *actions.beginnings})
     return [
         (first, min(first + (ticks or stop), stop))
         for start, stop in itertools.pairwise(edges)
@@ -206,6 +206,7 @@ def _write(
     progress: Progress,
 ) -> None:
     timeline, actions = pairing.timeline, pairing.actions
+    endings = {pairing.last, *actions.beginnings}
     shown = np.concatenate([np.arange(first, last + 1) for first, last in spans.values()])
     views = [
         video.frames(numbers[shown], pairing.size)
@@ -242,4 +243,4 @@ def _write(
                 writer.step(taken, *seen(tick + 1), **results)
             flags = [flag for flag in ("terminated", "truncated") if flag in results]
             ended = [flag for flag in flags if any(results[flag].values())]
-            writer.finish([*ended, "finished" if last == pairing.last else "time_limit"][0])
+            writer.finish([*ended, "finished" if last in endings else "time_limit"][0])

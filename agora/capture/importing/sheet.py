@@ -49,11 +49,18 @@ class Sheet:
     def flush(self) -> None:
         self.check_size(len(self), len(self.headers))
         for column, cells in enumerate(zip(*self._waiting, strict=True)):
-            try:
-                self._chunks[column].append(pa.array(cells, pa.string()))
-            except UnicodeError:
-                raise AgoraError(f"{self.name} holds text that is not valid Unicode") from None
+            self._chunks[column].append(self.texts(cells))
         self._waiting.clear()
+
+    def texts(self, cells: Sequence[str]) -> pa.Array:
+        try:
+            return pa.array(cells, pa.string())
+        except UnicodeError:
+            raise AgoraError(f"{self.name} holds text that is not valid Unicode") from None
+
+    def replace_column(self, column: int, parts: dict[str, list[pa.Array]]) -> None:
+        self.headers[column : column + 1] = parts
+        self._chunks[column : column + 1] = parts.values()
 
     def check_size(self, rows: int, columns: int) -> None:
         if rows > MOST_ROWS or columns > MOST_COLUMNS or rows * columns > MOST_CELLS:

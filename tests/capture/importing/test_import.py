@@ -158,3 +158,18 @@ def test_further_recordings_share_the_action_space(imported, command):
     data, _ = imported("uneven.mkv", header, ["0.5,w,down,bow"])
     assert data.schema["action_names"] == {"tool": ["axe", "bow", "none"]}
     assert {tuple(episode.action_array()[-1, 0]) for episode in data} == {(1, 1, 1), (0, 1, 1)}
+
+
+@pytest.mark.parametrize(("header", "row"), [("n", "{0}"), ("frame,n", "{0},{0}")])
+def test_rows_may_count_the_frames_that_a_video_dropped(command, imported, header, row):
+    arguments = "uneven.mkv", header, [row.format(n) for n in range(KEPT[-1] + 1)]
+    message = refusal(*command(*arguments))
+    assert "59 rows" in message and f"{len(KEPT)} frames" in message and "--fps 30" in message
+    shown, done = shown_and_done(imported(*arguments, "--fps", 30)[0][0])
+    assert done == list(range(58)) and [shown[n] for n in KEPT] == KEPT
+
+
+def test_a_column_of_episodes_cuts_the_recording(imported):
+    data, _ = imported("even.mp4", "Episode,n", [f"{n // 25},{n}" for n in range(60)])
+    assert data.schema["action_space"] == {"n": None}
+    assert [shown_and_done(episode)[1][0] for episode in data] == [0, 25, 50]

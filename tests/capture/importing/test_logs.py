@@ -307,3 +307,55 @@ def test_any_log_is_read_or_refused(read, tmp_path, content, helped, states):
         taken = values[actions.present]
         assert np.isfinite(taken).all()
         assert not actions.space[name] or np.isin(taken, range(actions.space[name])).all()
+
+
+def columns_of(actions):
+    return {name: values[0].tolist() for name, values in actions.columns.items()}
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "({}, -0.5)",
+        "[{}, -0.5]",
+        "[ {}.  -0.5]",
+        "(np.int64({}), np.float32(-0.5))",
+        "{{0: {}, 1: -0.5}}",
+    ],
+)
+def test_lists_in_cells_are_numbers_and_not_names(read, form):
+    content = "stick,fire\n" + "".join(f'"{form.format(n)}",1\n' for n in range(12))
+    wanted = {"stick.0": list(range(12)), "stick.1": [-0.5] * 12, "fire": [1] * 12}
+    assert columns_of(read(content)) == wanted
+    assert read(content, values={"stick": ()}).space == {"stick": 12, "fire": 2}
+
+
+@pytest.mark.parametrize("both", ["['W', 'page up']", "['w' 'page up']", "{'w', 'page up'}"])
+def test_held_keys_in_cells_are_flags(read, both, monkeypatch):
+    monkeypatch.setattr(sheet, "_BATCH_CELLS", 4)
+    cells = ["set()", "", "['w']", both] * 3
+    actions = read("time,keys\n" + "".join(f'{n / 10},"{c}"\n' for n, c in enumerate(cells)))
+    assert columns_of(actions) == {"keys.w": [0, 0, 1, 1] * 3, "keys.page_up": [0, 0, 0, 1] * 3}
+
+
+def test_brackets_that_hold_no_list_stay_names(read):
+    assert read("move\n" + "[\n(none)\n[1]\n" * 4).names == {"move": ["(none)", "[", "[1]"]}
+
+
+def test_keys_may_be_under_name_beside_their_scan_codes(read):
+    events = [("down", 0.2), ("up", 0.4)]
+    lines = [{"event_type": e, "scan_code": 17, "name": "w", "time": t} for e, t in events]
+    actions = read("\n".join(map(json.dumps, lines)), time_unit="s")
+    assert columns_of(actions) == {"w": [0, 0, 1, 1] + [0] * 8}
+
+
+def test_a_mouse_button_is_not_the_arrow_of_its_name(read):
+    content = "time,key,event\n0,Key.left,press\n0.1,Key.left,release\n1.1,Button.left,press\n"
+    assert columns_of(read(content)) == {"button_left": [0] * 11 + [1], "left": [1] + [0] * 11}
+
+
+def test_other_shapes_of_json_and_videos_are_named(read):
+    with pytest.raises(AgoraError, match="one object a line"):
+        read(json.dumps({"steer": dict(enumerate(STEER))}))
+    with pytest.raises(AgoraError, match="looks like a video"):
+        read(b"\0\0\0 ftypisom\x8d")
