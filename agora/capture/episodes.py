@@ -8,7 +8,7 @@ from agora.capture.play import play
 from agora.capture.plugins import blaming_plugins, make
 from agora.engine.engine import Engine
 from agora.procgen.scenarios import Scenario, begin
-from agora.store.camera import layout_for
+from agora.store.camera import check_game, layout_for
 from agora.store.folders import Folder
 from agora.store.writer import EpisodeWriter, begin_capture
 from agora.world.protocols import Policy, Renderer, World
@@ -29,6 +29,8 @@ class EpisodeSource:
         self.config = config
         self.world = make(config.world, World)
         self.renderer = make(config.renderer, Renderer) if config.frames else None
+        if self.renderer:
+            check_game(self.renderer)
         self.policy = make(config.policy, Policy) if config.policy else None
 
     def record(self, root: Folder, number: int, ticks: int | None = None) -> None:

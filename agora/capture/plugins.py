@@ -52,6 +52,9 @@ class Plugin:
         try:
             module = importlib.import_module(module_name)
         except Exception as error:
+            if module_name.endswith(".py"):
+                spec = f"{module_name.removesuffix('.py')}:{attribute}"
+                raise AgoraError(f"name the module, not its file: {spec}") from None
             raise AgoraError(f"cannot import {module_name}: {describe(error)}") from error
         try:
             return functools.reduce(getattr, attribute.split("."), module)

@@ -106,7 +106,8 @@ def warn(message: str) -> None:
 
 def totals(summary: dict[str, Any]) -> str:
     """One line about a capture or a dataset."""
+    episodes = summary["episodes"]
     return (
-        f"{summary['episodes']:,} episodes, {summary['ticks']:,} ticks, "
+        f"{episodes:,} episode{'s' * (episodes != 1)}, {summary['ticks']:,} ticks, "
         f"{summary['frames']:,} frames, {readable_size(summary['bytes'])}"
     )

@@ -11,7 +11,7 @@ from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
 from agora.errors import AgoraError, needing_extra
 from agora.procgen.scenarios import Scenario
-from agora.store.camera import layout_for
+from agora.store.camera import check_game, layout_for
 from agora.store.pictures import LONGEST_SIDE
 from agora.store.schema import names_of
 from agora.world.protocols import Renderer, World
@@ -114,6 +114,7 @@ def _renderer(given: Any) -> Renderer:
         given, _ = renderer_factory(os.fspath(given))
     renderer = _made("renderer", given, Renderer)
     layout_for(renderer)
+    check_game(renderer)
     return renderer
 
 

@@ -88,7 +88,10 @@ def load_renderer(run: Path, device: str | None = None, steps: int | None = None
         from agora.runtime.training.hardware import choose_hardware
     where = choose_hardware(device, False).device
     network = load_network(run, config, FlowConfig, FlowNetwork).to(where)
-    return FlowRenderer(network, SAMPLING_STEPS if steps is None else steps)
+    renderer = FlowRenderer(network, SAMPLING_STEPS if steps is None else steps)
+    if renderer.reads == "actions":
+        renderer.action_space = config.get("game", {}).get("action_space")
+    return renderer
 
 
 def load_network(

@@ -53,7 +53,7 @@ def make_video(
         raise AgoraError(f"episode {chosen.id} has views 0 to {chosen.views - 1}, not {view}")
     known = [FRAMES] if data.has_scenes else list(chosen.streams)
     if not known:
-        data.need_scenes("a video of an episode with no frames")
+        raise AgoraError(f"{data.root} was recorded with no pictures, so there is nothing to show")
     if stream not in known:
         raise AgoraError(f"there are no pictures called {stream!r}: choose from {', '.join(known)}")
     if size is None and not data.has_scenes:

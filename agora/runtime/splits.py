@@ -6,7 +6,7 @@ from agora.store.collection import Data
 
 
 def check_tokens(data: Data) -> None:
-    data.need_scenes("this model")
+    data.need_scenes("this model", ". Only flow learns any game: train renderer --preset flow-tiny")
     found = {name: data.schema.get("tokens", {}).get(name) for name in LAYOUTS["renderer"]}
     if found != LAYOUTS["renderer"]:
         raise AgoraError(

@@ -6,7 +6,9 @@ import numpy as np
 
 from agora.engine.drawing import EngineRenderer
 from agora.errors import AgoraError
+from agora.store.manifests import Json
 from agora.store.pictures import LONGEST_SIDE, expand, resize
+from agora.store.schema import OWN_ACTIONS
 from agora.store.streams import CHUNK_ROWS, Layout, StreamWriter, picture_layout
 from agora.tokenize.scene import scenes
 from agora.world.protocols import Renderer
@@ -45,6 +47,16 @@ def layout_for(renderer: Renderer) -> Layout:
         raise AgoraError(f'a renderer reads "scene" or "actions", not {renderer.reads!r}')
     indexed = hasattr(renderer, "draw_indices")
     return picture_layout(renderer.size, getattr(renderer, "palette", None) if indexed else None)
+
+
+def check_game(renderer: Renderer, action_space: Json = OWN_ACTIONS) -> None:
+    """Refuse a renderer that says which actions it learned, if they are another game's."""
+    learned = getattr(renderer, "action_space", None)
+    if isinstance(learned, dict) and list(learned.items()) != list(action_space.items()):
+        raise AgoraError(
+            f"the renderer is a model of another game: it learned the actions {learned}, and "
+            f"this game has {action_space}"
+        )
 
 
 def draw_checked(renderer: Renderer, inputs_VN: np.ndarray) -> np.ndarray:

@@ -82,11 +82,11 @@ class Data(Sequence[Episode]):
         """Whether this is agora's own game, with scene tokens, maps and states to continue from."""
         return "tokens" in self.schema
 
-    def need_scenes(self, purpose: str) -> None:
+    def need_scenes(self, purpose: str, advice: str = "") -> None:
         if not self.has_scenes:
             raise AgoraError(
                 f"{self.root} is of another game, so it has no scene tokens, maps or engine "
-                f"states, which {purpose} needs"
+                f"states, which {purpose} needs{advice}"
             )
 
     @property

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import TypeVar
 
@@ -30,6 +30,7 @@ PAIRING = (
     "frames[t] shows states[t], and actions[t] leads from states[t] to states[t + 1]. "
     "With a stride of K, frames[i] and scene[i] show states[i * K]."
 )
+OWN_ACTIONS = {"move": MOVES, "aim": DIRECTIONS, "button": len(Button)}
 
 _ENUMS: dict[str, type[IntEnum]] = {
     "kind": Kind,
@@ -81,7 +82,7 @@ def game_schema(streams: Json, tables: Json) -> Json:
         "units": _UNITS,
         "enums": {name: names_of(members) for name, members in _ENUMS.items()},
         "slots": {"characters": CHARACTERS, "all": SLOTS},
-        "action_space": {"move": MOVES, "aim": DIRECTIONS, "button": len(Button)},
+        "action_space": dict(OWN_ACTIONS),
         "tokens": {"version": TOKENS_VERSION, "shape": [TOKENS, FIELDS], "fields": FIELD_NAMES},
         "wall_grid_offsets": list(OFFSETS),
     }
@@ -128,17 +129,25 @@ def check_target(root: Folder, kind: str, settings: Json) -> bool:
 
 def check_settings(root: Folder, old: Json, new: Json) -> None:
     """Refuse to go on with a folder that other settings began."""
-    new = json.loads(json.dumps(new))
-    differences = [
-        f"{name} is {json.dumps(old.get(name))} there and {json.dumps(new.get(name))} now"
-        for name in {**old, **new}
-        if old.get(name) != new.get(name)
-    ]
-    if differences:
+    if found := differences(old, new):
         raise AgoraError(
-            f"{root} was made with other settings: {'; '.join(differences)}. "
+            f"{root} was made with other settings: {found}. "
             "Use the same settings, or another folder"
         )
+
+
+def differences(old: Json, new: Json) -> str:
+    """In words, and empty if there are none. Within nested settings, only what differs is named."""
+
+    def find(old: Json, new: Json, prefix: str) -> Iterator[str]:
+        for name in {**old, **new}:
+            there, now = old.get(name), new.get(name)
+            if isinstance(there, dict) and isinstance(now, dict) and there.keys() == now.keys():
+                yield from find(there, now, f"{prefix}{name}.")
+            elif there != now:
+                yield f"{prefix}{name} is {json.dumps(there)} there and {json.dumps(now)} now"
+
+    return "; ".join(find(old, json.loads(json.dumps(new)), ""))
 
 
 def claim(root: Folder, kind: str, settings: Json, schema: Json, rate: float = RATE) -> None:

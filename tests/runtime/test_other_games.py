@@ -152,3 +152,17 @@ def test_a_decoder_needs_a_flow_backbone(other_dataset_path, layers_run, tmp_pat
     command = ("train", "decoder", other_dataset_path, "--out", tmp_path / "run")
     assert "needs --backbone" in refusal(*command)
     assert "a backbone is a flow renderer" in refusal(*command, "--backbone", layers_run)
+
+
+def test_a_model_of_one_game_is_refused_for_another(lights, other_dataset_path, tmp_path):
+    run, out = lights / "flow", ("--out", tmp_path / "out")
+    wanted = "a model of another game: it learned the actions"
+    assert wanted in refusal("eval", "world", other_dataset_path, "--renderer", run, *out)
+    assert wanted in refusal("capture", tmp_path / "out", "--renderer", run, "--workers", 1)
+    with pytest.raises(agora.AgoraError, match=wanted):
+        agora.parallel_env(renderer=run)
+    assert not (tmp_path / "out").exists()
+    options = ("--preset", "flow-tiny", "--steps", 1, "--batch", 4)
+    message = refusal("train", "renderer", lights / "dataset", "--out", run, *options)
+    assert "settings: model.batch is 8 there and 4 now. Use" in message
+    assert "not its file: game:Game" in refusal("capture", tmp_path, "--env", "game.py:Game")

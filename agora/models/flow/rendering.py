@@ -22,6 +22,8 @@ class FlowRenderer:
     """Keeps each view's last frames on the network's device. A full reset also resets the noise."""
 
     frames_per_call = FRAMES
+    action_space: dict[str, int | None] | None = None
+    """Of the game that it learned, if it reads actions."""
 
     def __init__(self, network: FlowNetwork, steps: int = SAMPLING_STEPS) -> None:
         if not 1 <= steps <= MOST_STEPS:

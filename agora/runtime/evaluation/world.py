@@ -18,7 +18,7 @@ from agora.runtime.evaluation.pictures import action_scores, picture_scores, rol
 from agora.runtime.evaluation.report import encode_clip, write_report
 from agora.runtime.evaluation.steps import single_step_scores
 from agora.runtime.splits import check_tokens, positions_of
-from agora.store.camera import layout_for
+from agora.store.camera import check_game, layout_for
 from agora.store.collection import Data, open_data
 from agora.store.drafts import put_file, sweep
 from agora.store.episode import Episode
@@ -85,6 +85,7 @@ def evaluate(
     world: World = make(config.sim, World) if config.sim else Engine()
     renderer: Renderer = make(config.renderer, Renderer) if config.renderer else EngineRenderer()
     with blaming_plugins("scoring", world, renderer):
+        check_game(renderer, data.schema["action_space"])
         videos = _score(world, renderer, episodes, data.rate, config, scores, progress)
     put_file(folder, REPORT, write_report(scores, videos).encode())
     put_file(folder, SCORES, json.dumps(scores, indent=1).encode())
