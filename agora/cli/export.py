@@ -12,7 +12,7 @@ from agora.store.progress import readable_size
 @click.command("export", context_settings={"show_default": True})
 @click.argument("path")
 @click.option("--format", required=True, type=click.Choice(["lerobot", "minari", "webdataset"]))
-@click.option("--out", required=True, metavar="DIR", help="A new or empty local folder.")
+@click.option("--out", required=True, metavar="DIR", help="A new or empty folder, or a URL.")
 @click.option(
     "--split", "splits", multiple=True, metavar="NAME", help="Keep only train, val or test."
 )

@@ -59,6 +59,19 @@ class Folder:
         except FileNotFoundError:
             return []
 
+    def sizes(self) -> dict[str, int]:
+        """The size of every file below, by its name from here."""
+        system, path = self._remote("")
+        return {
+            name.removeprefix(path).lstrip("/"): info["size"]
+            for name, info in system.find(path, detail=True).items()
+            if not name.endswith("/")
+        }
+
+    def remove(self, name: str) -> None:
+        system, path = self._remote(name)
+        system.rm_file(path)
+
     def size(self, name: str) -> int:
         with self.reading(name):
             if self.local:

@@ -1,5 +1,6 @@
 """The export loop: spans of episodes into volumes, each of which is kept once it is finished."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 
@@ -7,10 +8,11 @@ from agora.dataset.export.config import ExportConfig
 from agora.dataset.export.contents import Contents
 from agora.dataset.export.staging import Staging
 from agora.dataset.export.survey import Survey
+from agora.dataset.export.upload import upload_export
 from agora.dataset.export.writer import Span, Writer
 from agora.errors import needing_extra
 from agora.store.collection import open_data
-from agora.store.folders import Location
+from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress
 
@@ -29,6 +31,9 @@ def export(
     """
     data = open_data(path)
     source = {"source_digest": data.digest, "source_rate": data.rate}
+    if not (root := Folder.at(out)).local:
+        make = functools.partial(export, path, config=config, progress=progress)
+        return upload_export(root, config.settings() | source, overwrite, make, progress)
     staging = Staging(out, config.settings() | source, overwrite)
     with staging.held():
         if summary := staging.finished():

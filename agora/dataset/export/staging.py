@@ -11,6 +11,7 @@ from agora.errors import AgoraError
 from agora.store.drafts import sole_writer
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json, seal, unseal
+from agora.store.schema import differences
 
 SUMMARY = "agora-export.json"
 _HARMLESS = {SUMMARY, ".DS_Store"}
@@ -20,8 +21,6 @@ class Staging:
     """Finished volumes survive a kill: each has a receipt, and files without one are removed."""
 
     def __init__(self, out: Location, settings: Json, overwrite: bool) -> None:
-        if not Folder.at(out).local:
-            raise AgoraError(f"cannot export to {out}: name a local folder, and upload that")
         self.target = Path(Folder.at(out).url).resolve()
         if os.path.ismount(self.target) or self.target == Path.cwd():
             raise AgoraError(
@@ -52,7 +51,7 @@ class Staging:
         summary = self._replaceable()
         if summary is None or self._overwrite:
             return None
-        self._check_settings("an export", summary["settings"])
+        check_same_export(self.target, "an export", summary["settings"], self._settings)
         if changed := _changed(self.target, summary["files"]):
             raise AgoraError(
                 f"{self.target / changed} is missing or has changed since it was exported: "
@@ -65,7 +64,9 @@ class Staging:
         while (path := self._receipt(len(self.receipts))).exists():
             receipt = unseal(Folder(str(self._work)), path.name)
             if not self._overwrite:
-                self._check_settings("an unfinished export", receipt["settings"])
+                check_same_export(
+                    self.target, "an unfinished export", receipt["settings"], self._settings
+                )
             if receipt["settings"] != self._settings or _changed(self.folder, receipt["files"]):
                 break
             self.receipts.append(receipt)
@@ -122,17 +123,13 @@ class Staging:
                 )
         return summary
 
-    def _check_settings(self, what: str, old: Json) -> None:
-        differences = [
-            f"{name} is {json.dumps(old.get(name))} there and {json.dumps(value)} now"
-            for name, value in self._settings.items()
-            if old.get(name) != value
-        ]
-        if differences:
-            raise AgoraError(
-                f"{self.target} has {what} with other settings: {'; '.join(differences)}. "
-                "Name another folder, or pass --overwrite to replace it"
-            )
+
+def check_same_export(target: Folder | Path, what: str, old: Json, new: Json) -> None:
+    if found := differences(old, new):
+        raise AgoraError(
+            f"{target} has {what} with other settings: {found}. "
+            "Name another folder, or pass --overwrite to replace it"
+        )
 
 
 def _files(folder: Path) -> list[str]:

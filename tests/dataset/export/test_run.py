@@ -125,7 +125,7 @@ def test_other_files_and_other_exports_are_left_alone(plain_path, tmp_path):
         (["--file-size", "nan"], "megabytes above 0"),
         (["--clip-length", "0"], "at least 1"),
         (["--quality", "low"], "only for --format lerobot"),
-        (["--out", "memory://out"], "name a local folder"),
+        (["--out", "nowhere://out"], "cannot open"),
     ],
 )
 def test_bad_options_are_named_and_leave_nothing(options, message, plain_path, tmp_path):
@@ -201,3 +201,28 @@ def test_statistics_of_pieces_are_those_of_the_whole(pieces):
     known = [value for piece in pieces for value in piece if value == value] or [0]
     for name in ("min", "max", "mean", "std"):
         assert moments.result(False)[name] == pytest.approx([getattr(np, name)(known)], abs=1e-6)
+
+
+def test_an_export_to_a_url_is_whole_and_replaces_only_an_export(plain_path, tmp_path):
+    root = Folder.at(f"memory://{tmp_path.name}/out")
+
+    class Interrupting(Progress):
+        def advance(self, steps=1):
+            if len(root.sizes()) > 1:
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        export(plain_path, root, ExportConfig(format="webdataset"), progress=Interrupting())
+    assert not root.exists("agora-export.json")
+    summary = result_of(*command(plain_path, root))
+    assert summary == result_of(*command(plain_path, tmp_path / "out"))
+    uploaded = {name: root.read(name, 0, size) for name, size in root.sizes().items()}
+    assert uploaded == {path.name: path.read_bytes() for path in (tmp_path / "out").iterdir()}
+    assert "already holds" in invoke(*command(plain_path, root)).stderr
+
+    assert "other settings" in refusal(*command(plain_path, root, format="minari"))
+    summary = result_of(*command(plain_path, root, "--overwrite", format="minari"))
+    assert set(root.sizes()) == {*summary["files"], "agora-export.json"}
+    with root.create("mine.txt") as file:
+        file.write(b"mine")
+    assert "holds mine.txt" in refusal(*command(plain_path, root, "--overwrite"))

@@ -1,0 +1,52 @@
+"""An export to a URL is made in a temporary folder, and uploaded with its summary last."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+
+from agora.dataset.export.staging import SUMMARY, check_same_export
+from agora.errors import AgoraError
+from agora.store.drafts import put_file
+from agora.store.folders import Folder
+from agora.store.manifests import Json, seal, unseal
+from agora.store.progress import Progress
+
+BEGUN = ".agora-upload.json"
+"""While an upload is unfinished: the summary that it will have, which lists its files."""
+
+
+def upload_export(
+    root: Folder, settings: Json, overwrite: bool, make: Callable[[str], Json], progress: Progress
+) -> Json:
+    """`make` exports to a local folder. Only files that an earlier export lists are replaced."""
+    with root.writing():
+        sizes = root.sizes()
+    marks = [name for name in (SUMMARY, BEGUN) if name in sizes]
+    old = unseal(root, marks[0]) if marks else {"files": {}}
+    if others := sorted(sizes.keys() - {*marks, *old["files"]}):
+        raise AgoraError(
+            f"{root} holds {others[0]}, which is no part of an export: name a new or empty folder"
+        )
+    if marks and not overwrite:
+        check_same_export(root, "an export", old["settings"], settings)
+        if SUMMARY in marks and old["files"].items() <= sizes.items():
+            progress.note(f"{root} already holds this export")
+            return old
+    with tempfile.TemporaryDirectory(prefix="agora-export-") as scratch:
+        local = Folder(scratch) / "export"
+        summary = make(local.url)
+        progress.begin("Uploading", len(summary["files"]), "files")
+        with root.writing():
+            # In this order, whatever an interruption leaves is still listed by one of the two.
+            if marks:
+                put_file(root, BEGUN, seal(old))
+            for name in sorted(sizes.keys() - {BEGUN}, key=lambda name: name != SUMMARY):
+                root.remove(name)
+            put_file(root, BEGUN, seal(summary))
+            for name in summary["files"]:
+                with local.open(name) as source, root.create(name) as target:
+                    shutil.copyfileobj(source, target)
+                progress.advance()
+            put_file(root, SUMMARY, seal(summary, indent=1))
+            root.remove(BEGUN)
+    return summary
