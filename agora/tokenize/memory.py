@@ -32,6 +32,7 @@ class Focus(IntEnum):
 
 MEMORY = record_type(
     random="i8",
+    survey=SURVEY,
     id="i4",  # of the character; 0 until it first looks, and while it is dead
     clock="i4",  # the game's, plus RECALL so that zeros are long ago
     since="i4",  # the ground was last forgotten
@@ -50,7 +51,6 @@ MEMORY = record_type(
     y="i2",
     mirror="i2",  # the frame: direction d of an observation is turn + mirror * d in the world
     turn="i2",
-    survey=SURVEY,
 )
 """Zeros with a seed in `random` begin one. Setting `id` to 0 makes it forget everything."""
 
