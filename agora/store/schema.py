@@ -58,6 +58,7 @@ _UNITS = {
     ),
     **dict.fromkeys(("health", "wound", "damage", "amount"), "health points"),
 }
+_ORIGINS = {"import": "import", "recorded": "agora.record", "recorder": "agora.Recorder"}
 _HARMLESS = {PARTIAL, ".DS_Store", "lost+found"}
 
 
@@ -123,8 +124,18 @@ def check_target(root: Folder, kind: str, settings: Json) -> bool:
     header = read_header(root)
     if header["kind"] != kind:
         raise AgoraError(f"{root} holds a {header['kind']}, not a {kind}: name another folder")
+    if kind == "capture" and (there := _origin(header["settings"])) != (now := _origin(settings)):
+        raise AgoraError(
+            f"{root} was made with other settings, by {there}, so {now} cannot add to it: name "
+            "another folder. build-dataset takes several captures of one game"
+        )
     check_settings(root, header["settings"], settings)
     return True
+
+
+def _origin(settings: Json) -> str:
+    usual = "capture --env" if "env" in settings else "capture"
+    return _ORIGINS.get(str(settings.get("source")), usual)
 
 
 def check_settings(root: Folder, old: Json, new: Json) -> None:

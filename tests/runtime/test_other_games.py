@@ -166,3 +166,30 @@ def test_a_model_of_one_game_is_refused_for_another(lights, other_dataset_path, 
     message = refusal("train", "renderer", lights / "dataset", "--out", run, *options)
     assert "settings: model.batch is 8 there and 4 now. Use" in message
     assert "not its file: game:Game" in refusal("capture", tmp_path, "--env", "game.py:Game")
+
+
+def test_more_agents_than_a_model_knows_are_refused(lights, tmp_path):
+    with agora.Recorder(tmp_path / "capture", fps=10, agents=3, action_space=3) as recorder:
+        frame = np.zeros((8, 8, 3), np.uint8)
+        with recorder.episode(frame) as episode:
+            episode.step([0, 1, 2], frame)
+    dataset, shares = tmp_path / "dataset", ("--val", 0, "--test", 0.999, "--workers", 1)
+    result_of("build-dataset", tmp_path / "capture", "--out", dataset, *shares)
+    options = ("--renderer", lights / "flow", "--out", tmp_path / "out")
+    assert "has 3 agents" in refusal("eval", "world", dataset, *options)
+
+
+class Undeclared:
+    reads = "frames"
+
+    def __init__(self):
+        self.action_space = {"action": None}
+
+    def act(self, frames):
+        return np.full((len(frames), 1), 1.8)
+
+
+def test_a_policy_of_undeclared_actions_plays_the_nearest(tmp_path):
+    painter = ("--env", "tests.capture.environments.games:Painter", "--episodes", 1, "--workers", 1)
+    result_of("capture", tmp_path, "--policy", f"{__name__}:Undeclared", *painter)
+    assert set(agora.open(tmp_path)[0].actions["action"].to_pylist()) == {2}

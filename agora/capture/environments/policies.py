@@ -47,13 +47,20 @@ class RandomPlayer:
         return []
 
 
+def _fits(learned: dict[str, int | None], columns: Mapping[str, int | None]) -> bool:
+    """A log or a `Recorder` may not have said that a column is discrete."""
+    return list(learned) == list(columns) and all(
+        count in (None, columns[name]) for name, count in learned.items()
+    )
+
+
 class UsersPlayer:
     """A policy that reads observations or, with `reads = "frames"`, the stored frames."""
 
     def __init__(self, policy: Any, profile: Profile, seed: int, others: RandomPlayer) -> None:
         self._policy, self._profile, self._others = policy, profile, others
         learned = getattr(policy, "action_space", None)
-        if isinstance(learned, dict) and list(learned.items()) != list(profile.columns.items()):
+        if isinstance(learned, dict) and not _fits(learned, profile.columns):
             raise AgoraError(
                 f"the policy chooses among the actions {learned}, and this environment has "
                 f"{dict(profile.columns)}"

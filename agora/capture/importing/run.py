@@ -40,7 +40,7 @@ def import_recording(
     """Add one recording, with a video for each view, to a capture that may hold others."""
     root = Folder.at(path)
     header = read_header(root) if root.exists(HEADER) else None
-    check_target(root, "capture", header["settings"] if header else {})
+    check_target(root, "capture", (header["settings"] if header else {}) | {"source": "import"})
     pairing = pair(videos, actions, states, config)
     for note in pairing.notes:
         progress.note(note)

@@ -105,7 +105,7 @@ def _score(
     """Add to `scores`, and return the report's clips."""
     digest = scores["settings"]["test_digest"]
     if config.renderer:
-        _check_renderer(renderer, episodes[0])
+        _check_renderer(renderer, max(episodes, key=lambda episode: len(episode.agents)))
         clips = choose_clips(episodes, digest, config.clips, CLIP_FRAMES)
         progress.begin("Scoring the renderer", 2 * len(clips), "clips")
         scores["renderer"] = picture_scores(renderer, clips, progress.advance)
@@ -201,6 +201,11 @@ def _check_renderer(renderer: Renderer, episode: Episode) -> None:
         raise AgoraError(
             f"the renderer draws one tick in {stride}, but the dataset keeps one frame in "
             f"{episode.stride}: build it with --stride {stride}"
+        )
+    if not episode.has_scenes and len(episode.agents) > getattr(renderer, "agents", math.inf):
+        raise AgoraError(
+            f"episode {episode.id} has {len(episode.agents)} agents, more than the renderer has "
+            "room for: train it on a dataset with as many"
         )
     if np.greater(renderer.size, episode.size).any():
         sizes = ["x".join(map(str, size)) for size in (renderer.size, episode.size)]

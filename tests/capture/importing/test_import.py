@@ -173,3 +173,9 @@ def test_a_column_of_episodes_cuts_the_recording(imported):
     data, _ = imported("even.mp4", "Episode,n", [f"{n // 25},{n}" for n in range(60)])
     assert data.schema["action_space"] == {"n": None}
     assert [shown_and_done(episode)[1][0] for episode in data] == [0, 25, 50]
+
+
+def test_a_capture_of_another_origin_is_refused_by_name(command, tmp_path):
+    with agora.Recorder(tmp_path / "c") as recorder, recorder.episode(None) as episode:
+        episode.step(1, None)
+    assert "by agora.Recorder, so import cannot" in refusal(*command("even.mp4", "n", range(60)))
