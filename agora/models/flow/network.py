@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from agora.models.flow.blocks import MODULATIONS, Block, normalised, rotations
 from agora.models.flow.conditioning import Controls, Footprints, SceneTokens, waves
 from agora.models.flow.config import FRAMES, FlowConfig
+from agora.models.flow.motion import Motion
 
 HEAD = 0.25
 """Scales the last layer, whose corrections are small beside the range of a pixel."""
@@ -58,7 +59,7 @@ class FlowNetwork(nn.Module):
         if config.reads == "scene":
             self.footprints = Footprints(config)
         else:
-            self.controls = Controls(config)
+            self.controls, self.motion = Controls(config), Motion(config)
         if config.context:
             self.tokens = SceneTokens(width)
         # One layer modulates all the blocks: one for each would add weights and no depth.
@@ -95,7 +96,7 @@ class FlowNetwork(nn.Module):
             context = self.tokens(given.inputs)
         turns = rotations(*config.grid, config.width // config.heads, patches.device)
         starts = torch.cat([sketch, history[:, :, -1:]], dim=2)
-        keeping_B = torch.where(kept_B, -2.0 if config.reads == "scene" else 0.0, -30.0)
+        keeping_B = torch.where(kept_B, -2.0 if config.reads == "scene" else 2.0, -30.0)
         return Conditions(patches, summary, starts, keeping_B, turns, [context] * config.depth)
 
     def for_sampling(self, conditions: Conditions) -> Conditions:
@@ -116,9 +117,12 @@ class FlowNetwork(nn.Module):
         return normalised(patches_BLD)
 
     def denoise(self, noisy_BTHWC: Tensor, time_B: Tensor, conditions: Conditions) -> Tensor:
-        guess = self.head(self.features(noisy_BTHWC, time_B, conditions)).float()
+        features_BLD = self.features(noisy_BTHWC, time_B, conditions)
+        guess = self.head(features_BLD).float()
         colours, keep = guess.unflatten(2, (FRAMES, 4, -1)).split([3, 1], dim=3)
         sketch, last = conditions.starts.float().split([FRAMES, 1], dim=2)
+        if self.config.reads == "actions":
+            last = self.motion(features_BLD + conditions.summary[:, None], last)
         keep = (4 * keep + conditions.keeping.view(-1, 1, 1, 1, 1)).sigmoid()
         clean = torch.lerp(sketch + HEAD * colours, last, keep)
         (rows, _), (width, height) = self.config.grid, self.config.size

@@ -17,6 +17,8 @@ ACTION_DROPOUT = 0.1
 """Of samples whose actions are hidden, so that the features mean something without them too."""
 STILL_HISTORY = 0.1
 """Of samples whose history is one frame repeated, as it is when play starts from a picture."""
+BLIND_WEIGHT = 0.1
+"""Of a sample with neither scene nor history, whose large error would drown the others'."""
 
 
 class FlowBatch(NamedTuple):
@@ -50,10 +52,12 @@ class FlowLearner(Learner):
         # Squared, because the first steps of sampling decide the most.
         time_B = torch.rand(len(clean), device=clean.device) ** 2
         noisy = torch.lerp(torch.randn_like(clean), clean, time_B.view(-1, 1, 1, 1, 1))
-        errors_B = (
-            (network(noisy, time_B, self._corrupted(batch)) - clean).square().flatten(1).mean(1)
-        )
-        loss = (errors_B / (1 - time_B).clamp(min=LEAST_REMAINING) ** 2).mean()
+        given = self._corrupted(batch)
+        errors_B = (network(noisy, time_B, given) - clean).square().flatten(1).mean(1)
+        weights_B = (1 - time_B).clamp(min=LEAST_REMAINING) ** -2
+        if self.config.reads == "actions":
+            weights_B = torch.where(given.noise < 0, BLIND_WEIGHT * weights_B, weights_B)
+        loss = (weights_B * errors_B).mean()
         return loss, {"psnr": 10 * torch.log10(4 / errors_B.detach().mean())}
 
     def optimizer(self) -> torch.optim.Optimizer:

@@ -104,6 +104,18 @@ def test_a_stamp_lands_where_it_is_placed_and_mirrors():
         assert canvas[1, 7, column] == pytest.approx(3 * canvas[1, 7, column + 1])
 
 
+def test_motion_shifts_the_last_frame():
+    network = untrained(size=(24, 16), reads="actions", agents=1, choices=(2,))
+    motion, frame = network.motion, torch.randn(1, 1, 16, 24, 3)
+    motion.shifts.weight.zero_()
+    logits = motion.shifts.bias.zero_().view(2, 2, -1)
+    for place, shift in {(0, 0): 0, (0, 1): 0, (1, 0): 7, (1, 1): -3}.items():
+        logits[place][motion.reach + shift] = 100
+    columns, rows = (torch.arange(24) + 7).clamp(max=23), (torch.arange(16) - 3).clamp(min=0)
+    wanted = torch.cat([frame, frame[:, :, rows][:, :, :, columns]], dim=1)
+    assert torch.allclose(motion(torch.zeros(1, 24, 16), network._cut(frame)), network._cut(wanted))
+
+
 @settings(max_examples=20, derandomize=True, deadline=None)
 @given(st.integers(0, 2**32), st.sampled_from([3, 20, 30000]))
 def test_any_scene_is_safe_to_draw(seed, largest):
