@@ -110,7 +110,7 @@ class RecordedShard:
         }
 
     def add(self, episode: Episode, name: str) -> Json:
-        record = episode.record | {
+        record: Json = episode.record | {
             "id": name,
             "origin": episode.digest,
             "first_block": self._tables.blocks,

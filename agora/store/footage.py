@@ -9,7 +9,7 @@ from typing import Any
 import av
 import numpy as np
 import xxhash
-from av.video.reformatter import Interpolation, VideoReformatter
+from av.video.reformatter import Colorspace, Interpolation, VideoReformatter
 
 from agora.errors import AgoraError
 
@@ -51,7 +51,7 @@ class Footage:
     def frames(self, numbers: Iterable[int], size: tuple[int, int]) -> Iterator[np.ndarray]:
         """Upright RGB uint8 (height, width, 3) pictures, for frame numbers that never decrease."""
         width, height = size[::-1] if self._turns % 2 else size
-        matrix = MATRICES[self._matrix] if self._matrix else None
+        matrix = Colorspace[MATRICES[self._matrix]] if self._matrix else None
         converter, decoded, at = VideoReformatter(), self._decode(), -1
         with contextlib.closing(decoded):
             for number in numbers:

@@ -151,7 +151,7 @@ class StateLog:
         first = len(agents) if len(agents) > 1 or not agents.keys().isdisjoint(entities) else 0
         places: dict[str | None, int] = {None: -1}
         for name in entities:
-            if name in agents:
+            if name is not None and name in agents:
                 places[name] = agents[name]
             elif self._places.get(name, -1) >= first:
                 places[name] = self._places[name]
