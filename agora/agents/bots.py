@@ -50,10 +50,10 @@ MIND = record_type(
 
 
 class Bots:
-    """A `Policy` for all slots. With a `style`, every bot is of that one kind."""
+    """A `Policy` for the first `slots`. With a `style`, every bot is of that one kind."""
 
-    def __init__(self, style: Control | None = None) -> None:
-        self.style = style
+    def __init__(self, style: Control | None = None, slots: int = CHARACTERS) -> None:
+        self.style, self.slots = style, slots
         self.minds = zeros(MIND, 1)
 
     def reset(self, state: State, seed: int) -> None:
@@ -64,7 +64,7 @@ class Bots:
             self.minds["styles"] = self.style
 
     def act(self, state: State) -> Actions:
-        actions = zeros(ACTION, CHARACTERS)
+        actions = zeros(ACTION, self.slots)
         choose(state, self.minds, actions)
         return actions
 
@@ -171,17 +171,22 @@ def nearest_enemy(state: State, character: Record) -> int:
 
 
 @kernel
+def attack_reach(kind: int) -> int:
+    """The distance within which an attack is worth making."""
+    attack = ATTACKS[kind]
+    return SHOOTING_RANGE if attack.shots else FIGURES[kind].focus + attack.radius - 4
+
+
+@kernel
 def fight(state: State, character: Record, foe: Record, gap: int, action: Record) -> bool:
     """Use the ability or the attack, if the foe is within its reach."""
     figures, ability = FIGURES[character.kind], ABILITIES[character.kind]
-    attack = ATTACKS[character.kind]
-    attack_reach = SHOOTING_RANGE if attack.shots else figures.focus + attack.radius - 4
     ability_reach = 3 * CELL if ability.shots or ability.dash else ability.radius - 10
     ready = figures.cooldown > 0 and character.cooldown == 0
     useful = ability.damage >= 0 or character.health < figures.health
     if ready and useful and gap <= ability_reach**2:
         button = Button.ABILITY.value
-    elif gap <= attack_reach**2:
+    elif gap <= attack_reach(character.kind) ** 2:
         button = Button.ATTACK.value
     else:
         return False

@@ -23,6 +23,9 @@ from agora.world.state import ACTION, CHARACTERS, PLAYERS, Actions, Button, Cont
 SHIPPED = Path(__file__).with_name("policies.npz")
 """Beside it, policies.json holds the command that made it, and its scores."""
 
+AI = ("bots", "trained")
+"""Who may play the AI's slots. The first is the default."""
+
 _BUTTONS = MOVES + DIRECTIONS
 
 
@@ -60,6 +63,18 @@ def shipped() -> Policies:
     if version != policies.version:
         raise AgoraError(f"{SHIPPED} is not the {version} that was shipped: install agora again")
     return policies
+
+
+def ai_named(name: str) -> Policies | None:
+    if name not in AI:
+        raise AgoraError(f"unknown AI {name!r}: choose from {', '.join(AI)}")
+    return shipped() if name == "trained" else None
+
+
+def ai_version(name: str) -> str:
+    """What stored episodes call it."""
+    policies = ai_named(name)
+    return policies.version if policies else name
 
 
 def memories_for(seed: int, *shape: int) -> Records:

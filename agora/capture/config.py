@@ -4,6 +4,7 @@ import math
 import os
 from dataclasses import dataclass, field
 
+from agora.agents.trained import AI, ai_named, ai_version
 from agora.capture.plugins import Maker
 from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
@@ -36,9 +37,12 @@ class CaptureConfig:
     world: Maker = Maker(Engine, ENGINE)
     renderer: Maker = Maker(EngineRenderer, ENGINE)
     policy: Maker | None = None
+    ai: str = AI[0]
+    """Who plays the AI's slots that `policy` leaves: "trained" or "bots"."""
 
     def __post_init__(self) -> None:
         _check_limits(self, LIMITS)
+        ai_named(self.ai)
         if not self.frames and self.renderer.description != ENGINE:
             raise AgoraError("a renderer has nothing to draw with --no-frames: drop one of the two")
         self.scenario(0)
@@ -61,6 +65,7 @@ class CaptureConfig:
             "world": self.world.description,
             "renderer": self.renderer.description if self.frames else None,
             "policy": self.policy.description if self.policy else "bots",
+            "ai": ai_version(self.ai),
         }
 
     def settings(self) -> Json:

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 
+from agora.agents.trained import ai_named
 from agora.capture.config import CaptureConfig
 from agora.capture.play import play
 from agora.capture.plugins import blaming_plugins, make
@@ -53,7 +54,8 @@ class EpisodeSource:
             metadata=metadata,
         ) as writer:
             with blaming_plugins(f"episode {number}", self.world, self.renderer, self.policy):
-                for block in play(self.world, self.policy, start, ticks or config.ticks, seed):
+                ticks, ai = ticks or config.ticks, ai_named(config.ai)
+                for block in play(self.world, self.policy, start, ticks, seed, ai=ai):
                     writer.add(block)
 
     def begin(self, root: Folder) -> None:

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
-from agora.agents.bots import INTERVAL, Bots, choose
+from agora.agents.bots import INTERVAL, Bots
+from agora.agents.trained import Policies, Troupe, choose_all
 from agora.engine.engine import Engine
 from agora.engine.rules import decide
 from agora.world.actions import as_actions
@@ -17,26 +16,32 @@ from agora.world.trajectory import Log, Trajectory, TrajectoryBuilder, has_room,
 
 
 class Cast:
-    """Everyone's actions: a policy's for the slots that it plays, and bots' for the rest."""
+    """Everyone's actions: a policy's for the slots that it plays, and a troupe's for the rest.
 
-    def __init__(self, policy: Policy | None, state: State, seed: int) -> None:
-        self._policy, self._bots = policy, Bots()
+    With `ai`, those trained policies play the AI's slots. Bots play all that is left.
+    """
+
+    def __init__(
+        self, policy: Policy | None, state: State, seed: int, ai: Policies | None = None
+    ) -> None:
+        self._policy, self._troupe = policy, Troupe(ai)
         self._interval = getattr(policy, "interval", INTERVAL)
         self._tick = self._played = 0
-        self._by_bots = self._by_policy = zeros(ACTION, CHARACTERS)
-        self._bots.reset(state, seed)
+        self._by_troupe = self._by_policy = zeros(ACTION, CHARACTERS)
+        self._troupe.reset(state, seed)
         if policy is not None:
             policy.reset(copy(state), seed)
 
     def act(self, state: State) -> Actions:
         """Call it on every tick. Between decisions, an action is held."""
         if self._tick % INTERVAL == 0:
-            self._by_bots = self._bots.act(state)
+            self._by_troupe = self._troupe.act(state)
         if self._policy is not None and self._tick % self._interval == 0:
             chosen = self._policy.act(copy(state))
-            self._by_policy, self._played = as_actions(chosen), len(chosen)
+            self._by_policy = chosen if type(self._policy) is Bots else as_actions(chosen)
+            self._played = len(chosen)
         self._tick += 1
-        actions = self._by_bots.copy()
+        actions = self._by_troupe.copy()
         if self._played:
             actions[: self._played] = self._by_policy[: self._played]
             self._by_policy["join"] = 0
@@ -46,14 +51,22 @@ class Cast:
 
 
 def play(
-    world: World, policy: Policy | None, start: State, ticks: int, seed: int, block: int = 1024
+    world: World,
+    policy: Policy | None,
+    start: State,
+    ticks: int,
+    seed: int,
+    block: int = 1024,
+    ai: Policies | None = None,
 ) -> Iterator[Trajectory]:
     """Consecutive blocks of at most `ticks` in all. It stops early if the game ends."""
+    if type(policy) is Troupe:
+        policy, ai = None, policy.policies
     if type(world) is Engine and policy is None:
-        yield from _play_compiled(start, ticks, seed, block)
+        yield from _play_compiled(Troupe(ai), start, ticks, seed, block)
         return
     world.restore(start)
-    state, cast = copy(start), Cast(policy, start, seed)
+    state, cast = copy(start), Cast(policy, start, seed, ai)
     for done in range(0, ticks, block):
         builder = TrajectoryBuilder(state, min(block, ticks - done))
         while not builder.full and state["game"]["end"] == End.RUNNING:
@@ -74,16 +87,18 @@ def replay(world: World, start: State, actions: Records) -> Trajectory:
     return builder.finish()
 
 
-def _play_compiled(start: State, ticks: int, seed: int, block: int) -> Iterator[Trajectory]:
-    """The same play as above for the engine and bots, with no Python between ticks."""
-    bots, states = Bots(), stack([start])
-    bots.reset(start, seed)
+def _play_compiled(
+    troupe: Troupe, start: State, ticks: int, seed: int, block: int
+) -> Iterator[Trajectory]:
+    """The same play as above for the engine and a troupe, with no Python between ticks."""
+    states = stack([start])
+    troupe.reset(start, seed)
     actions, outcomes = zeros(ACTION, CHARACTERS), zeros(OUTCOME, 1)
     for done in range(0, ticks, block):
         builder = TrajectoryBuilder(states[0], min(block, ticks - done))
         running = True
         while running and not builder.full:
-            running = _run(states, bots.minds, actions, outcomes, done, builder.log_with_room())
+            running = _run(states, troupe.parts, actions, outcomes, done, builder.log_with_room())
         yield builder.finish()
         if not running:
             return
@@ -91,13 +106,13 @@ def _play_compiled(start: State, ticks: int, seed: int, block: int) -> Iterator[
 
 @kernel
 def _run(
-    states: Records, minds: np.ndarray, actions: Actions, outcomes: Records, done: int, log: Log
+    states: Records, parts: tuple, actions: Actions, outcomes: Records, done: int, log: Log
 ) -> bool:
     """Play until the log has no room, and say whether the game goes on."""
     state = states[0]
     while state.game.end == End.RUNNING and has_room(log):
         if (done + log.counts[0]) % INTERVAL == 0:
-            choose(state, minds, actions)
+            choose_all(state, parts, actions)
         decide(state, actions, outcomes[0])
         apply(state, outcomes[0])
         keep_tick(log, outcomes[0], state)

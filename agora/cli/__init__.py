@@ -18,8 +18,8 @@ COMMANDS = {
     "verify": "Check a capture or a dataset for damage.",
     "video": "Save an episode as an MP4 or a GIF.",
     "map": "Draw the layout of a generated map.",
-    "train": "Train the simulation model or a renderer.",
-    "eval": "Score models against held-out episodes.",
+    "train": "Train the simulation model, a renderer or the agents.",
+    "eval": "Score models on held-out episodes, or agents in trials.",
     "serve": "Play the engine or the learned game in a browser.",
 }
 """In the order shown. `agora --help` imports none of them."""

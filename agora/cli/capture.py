@@ -11,6 +11,7 @@ from click.core import ParameterSource
 
 from agora.cli.options import (
     Pair,
+    ai_option,
     json_option,
     makers_for,
     sampling_steps_option,
@@ -20,7 +21,17 @@ from agora.cli.options import (
 from agora.cli.output import show, totals, working
 from agora.errors import AgoraError
 
-_OWN_GAME = ("themes", "modes", "teams", "no_frames", "forks", "sim", "renderer", "sampling_steps")
+_OWN_GAME = (
+    "themes",
+    "modes",
+    "teams",
+    "no_frames",
+    "forks",
+    "ai",
+    "sim",
+    "renderer",
+    "sampling_steps",
+)
 _ENVIRONMENT = ("env_arguments", "repeat", "frames_from")
 
 
@@ -47,6 +58,7 @@ _ENVIRONMENT = ("env_arguments", "repeat", "frames_from")
 @click.option("--no-frames", is_flag=True, help="Record state only.")
 @click.option("--forks", default=1, metavar="K", help="Every K episodes continue one saved state.")
 @click.option("--policy", metavar="P", help="A run or package.module:factory, to play.")
+@ai_option
 @click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
 @click.option("--renderer", metavar="R", help="The same, to draw the frames.")
 @sampling_steps_option

@@ -11,11 +11,12 @@ from agora.cli.output import show, working
 
 @click.group("eval")
 def command() -> None:
-    """Score models against held-out episodes.
+    """Score models on held-out episodes, or agents in trials.
 
     \b
     Example:
       agora eval world data/dataset --sim runs/sim --out reports/sim
+      agora eval agents
     """
 
 
@@ -55,3 +56,28 @@ def world(
         )
         scores = evaluate(dataset, out, config, progress)
     show(scores, as_json, f"{as_text(scores)}\nThe report is {os.path.join(out, REPORT)}")
+
+
+@command.command("agents", context_settings={"show_default": True})
+@click.option(
+    "--policy",
+    metavar="P",
+    help="A run's folder, or package.module:factory.  [default: the shipped policies]",
+)
+@click.option("--sim", metavar="S", help="The same, for a world to compare with the engine.")
+@click.option("--trials", default=600, metavar="N", help="Of each kind.")
+@json_option
+def agents(policy: str | None, sim: str | None, trials: int, as_json: bool) -> None:
+    """Score pursuing, following and getting stuck, in fixed trials on unseen maps.
+
+    \b
+    Example:
+      agora eval agents --policy runs/agents --sim runs/sim
+    """
+    from agora.prowl.evaluate import ExamConfig, as_text, evaluate_agents
+
+    with working() as progress:
+        makers = makers_for(sim, None, policy)
+        config = ExamConfig(policy=makers.get("policy"), world=makers.get("world"), trials=trials)
+        scores = evaluate_agents(config, progress)
+    show(scores, as_json, as_text(scores))

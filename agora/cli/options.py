@@ -18,6 +18,12 @@ themes_option = click.option(
     metavar="NAME",
     help="cave, crypt, dungeon, jail, sewer or tomb; repeat for several.  [default: all in turn]",
 )
+ai_option = click.option(
+    "--ai",
+    type=click.Choice(["trained", "bots"]),
+    default="bots",
+    help="Who plays the AI characters: the shipped policies, or scripted bots.",
+)
 sampling_steps_option = click.option(
     "--sampling-steps",
     type=click.IntRange(1),

@@ -8,7 +8,13 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from agora.cli.options import json_option, makers_for, sampling_steps_option, themes_option
+from agora.cli.options import (
+    ai_option,
+    json_option,
+    makers_for,
+    sampling_steps_option,
+    themes_option,
+)
 from agora.cli.output import working
 from agora.errors import AgoraError
 
@@ -16,6 +22,7 @@ _OWN_GAME_ONLY = {
     "sim": "--sim: the renderer alone decides what happens",
     "mode": "--mode: the modes are those of agora's own game",
     "themes": "--theme: the themes are those of agora's own game",
+    "ai": "--ai: the AI characters are those of agora's own game",
     "record": "--record: only play of agora's own game can be recorded",
 }
 
@@ -59,6 +66,7 @@ def _refuse_own_options(renderer: str) -> None:
 )
 @click.option("--mode", default="coop", metavar="MODE", help="coop, boss, deathmatch or skirmish.")
 @themes_option
+@ai_option
 @click.option("--seed", default=0, metavar="S", help="Decides the maps, or the first opening.")
 @click.option("--host", default="127.0.0.1", metavar="H", help="Any but loopback needs a token.")
 @click.option("--port", default=8000, metavar="P", help="0 takes any free one.")

@@ -1,16 +1,35 @@
 """`agora train`"""
 
+import copy
 from typing import Any
 
 import click
 
-from agora.cli.options import json_option
+from agora.cli.options import json_option, makers_for
 from agora.cli.output import show, working
 from agora.errors import needing_extra
 
+MODELS = {
+    "sim": "Train the simulation model.",
+    "renderer": "Train a renderer.",
+    "decoder": "Train an action decoder.",
+}
 
-@click.command("train")
-@click.argument("kind", type=click.Choice(["sim", "renderer", "decoder"]))
+
+@click.group("train")
+def command() -> None:
+    """Train a model on a dataset, or the agents by playing.
+
+    Ctrl-C saves. The same command resumes, and a larger budget extends the run.
+
+    \b
+    Example:
+      agora train sim data/dataset --out runs/sim --minutes 10
+      agora train agents --out runs/agents --minutes 10
+    """
+
+
+@click.command()
 @click.argument("dataset")
 @click.option("--out", metavar="RUN", help="The run's folder.")
 @click.option(
@@ -55,7 +74,7 @@ from agora.errors import needing_extra
 )
 @click.option("--dry-run", is_flag=True, help="Print the parameters without allocating them.")
 @json_option
-def command(dataset: str, out: str | None, dry_run: bool, as_json: bool, **settings: Any) -> None:
+def model(dataset: str, out: str | None, dry_run: bool, as_json: bool, **settings: Any) -> None:
     """Train the simulation model, a renderer or an action decoder on DATASET.
 
     Ctrl-C saves. The same command resumes, and a larger budget extends the run.
@@ -73,7 +92,7 @@ def command(dataset: str, out: str | None, dry_run: bool, as_json: bool, **setti
         from agora.runtime.training.ranks import joined
 
     with joined() as ranks:
-        config = train.TrainConfig(**settings)
+        config = train.TrainConfig(kind=str(click.get_current_context().info_name), **settings)
         if out is None or dry_run:
             result = train.dry_run(config, dataset)
             details = [f"{name} {value}" for name, value in result["model"].items()]
@@ -88,3 +107,53 @@ def command(dataset: str, out: str | None, dry_run: bool, as_json: bool, **setti
     if ranks.first:
         heading = f"{result['preset']}: {result['parameters']:,} parameters"
         show(result, as_json, "\n  ".join([heading, *details]))
+
+
+for _kind, _summary in MODELS.items():
+    _command = copy.copy(model)
+    _command.name, _command.short_help = _kind, _summary
+    command.add_command(_command)
+
+
+@command.command("agents", short_help="Train the monster and companion policies.")
+@click.option("--out", required=True, metavar="RUN", help="The run's folder.")
+@click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
+@click.option(
+    "--minutes", type=float, metavar="M", help="Of PPO, over every resume.  [default: 10]"
+)
+@click.option("--steps", type=int, metavar="N", help="Updates of PPO, in place of --minutes.")
+@click.option("--seed", default=0, metavar="S", help="Decides the first weights and the trials.")
+@click.option(
+    "--worlds", type=int, metavar="N", help="Played at once.  [default: 512, or 64 with --sim]"
+)
+@click.option("--from-shipped", is_flag=True, help="Begin with the shipped weights.")
+@click.option(
+    "--trials", default=600, metavar="N", help="Of each kind, for the scores.  [default: 600]"
+)
+@json_option
+def agents(out: str, sim: str | None, as_json: bool, **settings: Any) -> None:
+    """Train the monster and companion policies: PPO, then a supervised stage.
+
+    Ctrl-C saves. The same command resumes, and a larger budget extends the run.
+
+    \b
+    Example:
+      agora train agents --out runs/agents --minutes 10
+      agora train agents --out runs/dreamt --sim runs/sim --from-shipped
+    """
+    with needing_extra("train"):
+        from agora.prowl.evaluate import as_table
+        from agora.prowl.train import AgentsConfig, train_agents
+
+    with working() as progress:
+        result = train_agents(out, AgentsConfig(**settings | makers_for(sim, None)), progress)
+    stages = {f"{name} the supervised stage": result[name] for name in ("before", "after")}
+    lines = [
+        f"{result['version']}: {result['parameters']:,} parameters",
+        f"  {result['steps']:,} steps in {result['seconds'] / 60:.1f} minutes, in {out}",
+        f"  {result['decisions']:,} decisions, {result['decisions_per_second']:,.0f} a second",
+        "  {monster:,} examples for the monster, {companion:,} for the companion".format(
+            **result["examples"]
+        ),
+    ]
+    show(result, as_json, "\n".join([*lines, as_table(stages)]))

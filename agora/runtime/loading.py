@@ -1,4 +1,4 @@
-"""From a run's folder, or `package.module:factory`, to a `World` or a `Renderer`."""
+"""From a run's folder, or `package.module:factory`, to a `World`, `Renderer` or `Policy`."""
 
 import functools
 import os
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from agora.agents.trained import Policies, Troupe
 from agora.capture.plugins import Maker, is_plugin, plugin
 from agora.errors import AgoraError, needing_extra
 from agora.models.flow.config import SAMPLING_STEPS
@@ -41,10 +42,24 @@ def renderer_factory(spec: Spec, device: str | None = None, steps: int | None = 
 def policy_factory(spec: Spec, own_game: bool = True) -> Maker:
     """For agora's own game, or for another game's environment."""
     spec = os.fspath(spec)
-    if os.path.isdir(spec) and read_config(Path(spec), "decoder")["game"]["own"] != own_game:
+    config = read_config(Path(spec), "decoder", "agents") if os.path.isdir(spec) else None
+    if config and config["game"]["own"] != own_game:
         game = "another game: capture with --env" if own_game else "agora's own game: drop --env"
         raise AgoraError(f"{spec} learned to play {game}")
+    if config and config["kind"] == "agents":
+        run = Path(spec).absolute()
+        return Maker(functools.partial(_load_troupe, run), load_policies(run).version)
     return _maker(spec, "decoder", load_decoder)
+
+
+def load_policies(run: Path) -> Policies:
+    """Of a run of `agora train agents`."""
+    read_config(run, "agents")
+    return Policies(load_arrays(run / WEIGHTS)[0])
+
+
+def _load_troupe(run: Path) -> Troupe:
+    return Troupe(load_policies(run))
 
 
 def load_decoder(run: Path) -> Any:

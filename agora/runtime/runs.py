@@ -18,6 +18,7 @@ import xxhash
 from agora.errors import AgoraError, needing_extra
 from agora.store.folders import Folder
 from agora.store.manifests import Json
+from agora.tokenize.observations import FEATURES, OBSERVATION_VERSION
 from agora.tokenize.simulation import SIMULATION_VERSION
 from agora.tokenize.tokens import FIELDS, TOKENS, TOKENS_VERSION
 
@@ -28,14 +29,15 @@ RUN_VERSION = 1
 LAYOUTS: dict[str, Json] = {
     "sim": {"version": SIMULATION_VERSION},
     "renderer": {"version": TOKENS_VERSION, "shape": [TOKENS, FIELDS]},
+    "agents": {"version": OBSERVATION_VERSION, "shape": [FEATURES]},
 }
 """The inputs that each kind of model reads."""
 
 Arrays = dict[str, np.ndarray]
 
 
-def read_config(run: Path, kind: str) -> Json:
-    """A run's config, checked to be of this kind and, if it reads tokens, of our layout."""
+def read_config(run: Path, *kinds: str) -> Json:
+    """A run's config, checked to be of a given kind and, if it reads tokens, of our layout."""
     try:
         config = json.loads((run / CONFIG).read_text(encoding="utf-8-sig"))
         version, found, layout = config["format_version"], config["kind"], config["tokens"]
@@ -49,12 +51,13 @@ def read_config(run: Path, kind: str) -> Json:
             f"{run} has format version {version}, and this agora reads up to {RUN_VERSION}: "
             "upgrade agora"
         )
-    if found != kind:
-        raise AgoraError(f"{run} holds a {found} model, where a {kind} model is needed")
-    if layout is not None and layout != LAYOUTS.get(kind):
+    if found not in kinds:
+        needed = " or ".join(kinds)
+        raise AgoraError(f"{run} holds a {found} model, where a {needed} model is needed")
+    if layout is not None and layout != LAYOUTS.get(found):
         raise AgoraError(
             f"{run} was trained on token layout {json.dumps(layout)}, and this agora makes "
-            f"{json.dumps(LAYOUTS.get(kind))}: train it again"
+            f"{json.dumps(LAYOUTS.get(found))}: train it again"
         )
     return config
 

@@ -49,7 +49,7 @@ def observe(state: State, slot: int, memory: Record, out: np.ndarray) -> bool:
     for index in range(FEATURES):
         out[index] = 0
     body = state.characters[slot]
-    if body.health == 0:
+    if body.health <= 0 or not (0 <= body.x < SIZE * CELL and 0 <= body.y < SIZE * CELL):
         memory.id = 0
         return False
     remember(state, slot, memory)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from agora.agents.trained import AI, ai_named
 from agora.capture.plugins import Maker
 from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
@@ -29,6 +30,8 @@ class ServeConfig:
     mode: str = "coop"
     themes: tuple[str, ...] = ()
     """Taken in turn. None given means all."""
+    ai: str = AI[0]
+    """Who plays the AI's slots: "trained" or "bots"."""
     seed: int = 0
     host: str = "127.0.0.1"
     port: int = 8000
@@ -42,6 +45,7 @@ class ServeConfig:
     """How long a character waits for its dropped connection."""
 
     def __post_init__(self) -> None:
+        ai_named(self.ai)
         members_named(Mode, [self.mode])
         members_named(Theme, self.themes)
         if not 0 <= self.port <= 65535:

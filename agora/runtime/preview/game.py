@@ -1,4 +1,4 @@
-"""The shared game: levels in turn, people in their seats, and bots in the other slots."""
+"""The shared game: levels in turn, people in their seats, and the AI in the other slots."""
 
 import dataclasses
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agora.agents.bots import Bots
+from agora.agents.trained import ai_named
 from agora.capture.play import Cast
 from agora.procgen.scenarios import begin, mixed
 from agora.runtime.preview.config import ServeConfig
@@ -16,6 +17,7 @@ from agora.world.kinds import FIGURES, HEROES, Animation
 from agora.world.protocols import World
 from agora.world.random import derive
 from agora.world.state import (
+    CHARACTERS,
     LEAVE,
     NOBODY,
     PLAYERS,
@@ -59,6 +61,7 @@ class Game:
         self._world, self._seed = world, derive(config.seed, "play")
         self._mode = Mode[config.mode.upper()]
         self._themes = members_named(Theme, config.themes)
+        self._ai = ai_named(config.ai)
         self._bots_fill_seats = self._mode in (Mode.DEATHMATCH, Mode.SKIRMISH)
         self._seats: Seats = (None,) * PLAYERS
         self._takes = np.zeros(PLAYERS, np.int64)
@@ -104,8 +107,9 @@ class Game:
             companions = (characters["kind"] > 0) & (characters["owner"] != NOBODY)
             characters["owner"][companions] = np.resize(leaders, companions.sum())
         # The usual mix of bots has some that never fight, which make poor opponents.
-        opponents = Bots(Control.FIGHTER) if self._bots_fill_seats else None
-        self._cast = Cast(opponents, state, scenario.seed)
+        opponents = Bots(Control.FIGHTER, PLAYERS if self._ai else CHARACTERS)
+        policy = opponents if self._bots_fill_seats else None
+        self._cast = Cast(policy, state, scenario.seed, self._ai)
         self._world.restore(state)
         self._state, self._seats, self._fresh = state, seats, True
         self._winner, self._aftermath = None, 0

@@ -4,6 +4,7 @@ import secrets
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+from agora.agents.trained import ai_version
 from agora.capture.plugins import describe, make
 from agora.errors import AgoraError
 from agora.runtime.preview.config import ServeConfig
@@ -33,6 +34,7 @@ class Recording:
             "world": config.world.description,
             "renderer": config.renderer.description,
             "policy": "people",
+            "ai": ai_version(config.ai),
         }
         # Its own renderer, as the one on show skips ticks and keeps the past of other views.
         self._renderer = make(config.renderer, Renderer)

@@ -57,7 +57,7 @@ def fit(
     progress.begin("Training", max(math.ceil(budget.total) - shown, 1), unit)
 
     with (
-        _held_interrupt() as interrupt,
+        held_interrupt() as interrupt,
         contextlib.closing(Log(run if ranks.first else None, tally.steps, progress)) as log,
         contextlib.closing(
             Batches(feed.batch, tally.batches, readers, trainer.hardware)
@@ -135,7 +135,7 @@ def _check_finite(value: float, steps: int, run: Path) -> None:
 
 
 @contextlib.contextmanager
-def _held_interrupt() -> Iterator[threading.Event]:
+def held_interrupt() -> Iterator[threading.Event]:
     """Turn a first Ctrl-C or SIGTERM into an event, so that no step is left half done."""
     stop = threading.Event()
     if threading.current_thread() is not threading.main_thread():

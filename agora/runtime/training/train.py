@@ -183,7 +183,7 @@ def train(
     }
     with contextlib.ExitStack() as stack:
         if ranks.first:
-            _claim(folder, description)
+            claim_run(folder, description)
             stack.enter_context(sole_writer(folder))
             if config.kind == "renderer" and not reads_tokens:
                 save_arrays(Path(folder.url) / OPENINGS, {"frames": openings(data)}, {})
@@ -217,7 +217,7 @@ def share_cores(hardware: Hardware) -> tuple[int, int]:
     return 1, min(spare, MOST_READERS)
 
 
-def _claim(folder: Folder, description: Json) -> None:
+def claim_run(folder: Folder, description: Json) -> None:
     """Make a new folder this run, or check that it already is."""
     run = Path(folder.url)
     if folder.exists(CONFIG):
