@@ -9,6 +9,9 @@ if TYPE_CHECKING:
     from agora.dataset.clips import Clips as Clips
     from agora.engine.drawing import draw as draw
     from agora.errors import AgoraError as AgoraError
+    from agora.prowl.loops.config import ProwlConfig as ProwlConfig
+    from agora.prowl.loops.learner import PPOLearner as PPOLearner
+    from agora.prowl.loops.run import run_prowl as run_prowl
     from agora.runtime.environment import parallel_env as parallel_env
     from agora.store.collection import open_data as open  # noqa: F401
     from agora.world.protocols import Policy as Policy
@@ -21,7 +24,9 @@ _EXPORTS = {
     "AgoraError": "agora.errors:AgoraError",
     "Clips": "agora.dataset.clips:Clips",
     "LedgerWorld": "agora.world.worlds:LedgerWorld",
+    "PPOLearner": "agora.prowl.loops.learner:PPOLearner",
     "Policy": "agora.world.protocols:Policy",
+    "ProwlConfig": "agora.prowl.loops.config:ProwlConfig",
     "Recorder": "agora.capture.recorder:Recorder",
     "Renderer": "agora.world.protocols:Renderer",
     "World": "agora.world.protocols:World",
@@ -29,6 +34,7 @@ _EXPORTS = {
     "open": "agora.store.collection:open_data",
     "parallel_env": "agora.runtime.environment:parallel_env",
     "record": "agora.capture.environments.record:record",
+    "run_prowl": "agora.prowl.loops.run:run_prowl",
 }
 __all__ = list(_EXPORTS)
 

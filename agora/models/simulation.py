@@ -182,7 +182,34 @@ class Simulation(nn.Module):
         """The likeliest outcome for each row, laid out like `tokenize.simulation.targets`."""
         if not len(given.rows):
             return np.zeros((0, len(TARGETS)), np.int64)
-        logits, pairs_ED, first_N = self(given)
+        return self._likeliest(self(given))
+
+    @torch.inference_mode()
+    def choose_and_rate(self, given: Inputs, true: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`choose`, and from the same pass the probability of each row's true targets, (N,)."""
+        prediction = self(given)
+        logs_N = torch.zeros(len(true), device=prediction.pairs.device)
+        for name, (logits, wanted) in self.questions(prediction, true).items():
+            rows = torch.from_numpy(true[:, -1] >= 0) if name == "damage" else slice(None)
+            logs_N[rows] -= F.cross_entropy(logits, wanted, ignore_index=IGNORED, reduction="none")
+        return self._likeliest(prediction), logs_N.exp().cpu().numpy()
+
+    def questions(
+        self, prediction: Prediction, true: np.ndarray
+    ) -> dict[str, tuple[Tensor, Tensor]]:
+        """Each target's logits and true classes. Damage has them only for rows that are hit."""
+        logits, pairs_ED, first_N = prediction
+        wanted = dict(zip(TARGETS, torch.from_numpy(true).to(first_N.device).T, strict=True))
+        pair_N = wanted["source"]
+        logits = logits | {"damage": self.damage(pairs_ED[pair_N[pair_N >= 0]]).float()}
+        wanted["damage"] = wanted["damage"][pair_N >= 0]
+        wanted["source"] = torch.where(
+            pair_N >= 0, pair_N - first_N + 1, pair_N + (pair_N == NOBODY)
+        )
+        return {name: (logits[name], wanted[name]) for name in TARGETS}
+
+    def _likeliest(self, prediction: Prediction) -> np.ndarray:
+        logits, pairs_ED, first_N = prediction
         chosen = {name: values.argmax(dim=1) for name, values in logits.items()}
         hit_N = chosen["source"] > 0
         chosen["source"] = torch.where(hit_N, first_N + chosen["source"] - 1, NOBODY)
@@ -200,25 +227,17 @@ class SimulationLearner(Learner):
 
     def loss(self, batch: tuple[Inputs, np.ndarray]) -> tuple[Tensor, Metrics]:
         network = self.network if self.training else self.average
-        logits, pairs_ED, first_N = network(batch[0])
-        wanted = dict(zip(TARGETS, torch.from_numpy(batch[1]).to(first_N.device).T, strict=True))
-        pair_N = wanted["source"]
-        logits["damage"] = network.damage(pairs_ED[pair_N[pair_N >= 0]]).float()
-        wanted["damage"] = wanted["damage"][pair_N >= 0]
-        wanted["source"] = torch.where(
-            pair_N >= 0, pair_N - first_N + 1, pair_N + (pair_N == NOBODY)
-        )
-
+        questions = network.questions(network(batch[0]), batch[1])
         losses = [
-            F.cross_entropy(logits[name], wanted[name], ignore_index=IGNORED, reduction="sum")
-            for name in TARGETS
+            F.cross_entropy(logits, wanted, ignore_index=IGNORED, reduction="sum")
+            for logits, wanted in questions.values()
         ]
         metrics: Metrics = {}
         if not self.training:
-            for name in TARGETS:
-                wrong = (logits[name].argmax(dim=1) != wanted[name]) & (wanted[name] != IGNORED)
-                metrics[f"{name}_error"] = wrong.sum() / (wanted[name] != IGNORED).sum().clamp(1)
-        return torch.stack(losses).sum() / len(first_N), metrics
+            for name, (logits, wanted) in questions.items():
+                wrong = (logits.argmax(dim=1) != wanted) & (wanted != IGNORED)
+                metrics[f"{name}_error"] = wrong.sum() / (wanted != IGNORED).sum().clamp(1)
+        return torch.stack(losses).sum() / len(batch[1]), metrics
 
     def optimizer(self) -> torch.optim.Optimizer:
         return AveragingAdamW(self.network, self.average, self.config.rate, 100, 1000)

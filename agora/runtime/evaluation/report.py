@@ -46,42 +46,49 @@ def write_report(scores: Json, videos: list[bytes]) -> str:
         "The simulation's baseline keeps everyone moving as intended; the renderer's repeats the "
         "last true frame. A PSNR of 100 means no error."
     )
-    parts = [f"<h1>World model report</h1><p>{html.escape(summary)}</p><section>"]
+    parts = [f"<p>{html.escape(summary)}</p><section>"]
     for heading, rows in tables(scores).items():
         parts.append(f"<table><tr><th>{heading}<th>Model<th>Baseline<th>Engine")
         parts += ["<tr>" + "".join(f"<td>{html.escape(cell)}" for cell in row) for row in rows]
         parts.append("</table>")
     parts.append("</section><h2>Plots</h2><section>")
-    for axes in _plots(scores):
-        picture = io.BytesIO()
-        assert isinstance(axes.figure, Figure)
-        axes.legend(frameon=False)
-        axes.figure.savefig(picture, format="png")
-        parts.append(
-            f'<img alt="{axes.get_title()}" src="{_url("image/png", picture.getvalue())}">'
-        )
-    parts.append("</section>")
+    parts += [*map(plot_tag, _plots(scores)), "</section>"]
     if videos:
         parts.append(
             "<h2>Clips</h2><p>The truth is on the left. On the right the models go on from one "
             "true state, with the recorded actions.</p>"
         )
-        parts += [
-            f'<video src="{_url("video/mp4", video)}" controls autoplay loop muted></video>'
-            for video in videos
-        ]
-    head = f'<meta charset="utf-8"><title>World model report</title><style>{_STYLE}</style>'
+        parts += map(video_tag, videos)
+    return page("World model report", parts)
+
+
+def page(title: str, parts: list[str]) -> str:
+    head = f'<meta charset="utf-8"><title>{title}</title><style>{_STYLE}</style><h1>{title}</h1>'
     return "\n".join(['<!doctype html><html lang="en">', head, *parts, "</html>"])
+
+
+def plot_tag(axes: Axes) -> str:
+    picture = io.BytesIO()
+    assert isinstance(axes.figure, Figure)
+    axes.legend(frameon=False)
+    axes.figure.savefig(picture, format="png")
+    return f'<img alt="{axes.get_title()}" src="{_url("image/png", picture.getvalue())}">'
+
+
+def video_tag(video: bytes) -> str:
+    return f'<video src="{_url("video/mp4", video)}" controls autoplay loop muted></video>'
 
 
 def _plots(scores: Json) -> Iterator[Axes]:
     if sim := scores.get("sim"):
-        axes = _axes("Drift with recorded actions", "seconds", "mean cells from the true position")
+        axes = new_axes(
+            "Drift with recorded actions", "seconds", "mean cells from the true position"
+        )
         for name, found in (("model", sim), ("baseline", sim["baseline"])):
             curve = found["drift_curve"]
             axes.plot(np.arange(len(curve)) / 3, curve, color=_COLOURS[name], label=name)
         yield axes
-        axes = _axes("Events in closed-loop play", "a minute", "")
+        axes = new_axes("Events in closed-loop play", "a minute", "")
         for offset, name, found in ((0.2, "model", sim), (-0.2, "engine", sim["engine"])):
             rates = found["events_per_minute"]
             places = np.arange(len(rates))
@@ -90,13 +97,13 @@ def _plots(scores: Json) -> Iterator[Axes]:
         axes.set_xscale("symlog")
         yield axes
     if renderer := scores.get("renderer"):
-        axes = _axes("PSNR of each clip", "clip", "dB")
+        axes = new_axes("PSNR of each clip", "clip", "dB")
         for name, found in (("model", renderer), ("baseline", renderer["baseline"])):
             axes.plot(found["psnr_by_clip"], "o", color=_COLOURS[name], label=name)
         yield axes
 
 
-def _axes(title: str, x: str, y: str) -> Axes:
+def new_axes(title: str, x: str, y: str) -> Axes:
     axes = Figure((5.5, 3.6), dpi=130, layout="constrained").add_subplot()
     axes.set(title=title, xlabel=x, ylabel=y)
     axes.spines[["top", "right"]].set_visible(False)

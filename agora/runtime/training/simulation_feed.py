@@ -14,7 +14,7 @@ from agora.store.episode import Episode
 from agora.tokenize.simulation import inputs, targets
 from agora.world.kinds import Animation, Kind
 from agora.world.motion import Branch
-from agora.world.records import stack
+from agora.world.records import Records, stack
 from agora.world.state import CHARACTERS, OUTCOME, STATE
 from agora.world.terrain import CELL, SIZE, STOPS_BODIES
 from agora.world.trajectory import Trajectory
@@ -35,7 +35,9 @@ class SimulationFeed(PooledFeed):
     def pool(self, positions: list[int], steps: int, random: np.random.Generator) -> list[Any]:
         episodes = self.episodes(positions, BLOCKS_PER_POOL, random)
         blocks = [_some_block(episode, random) for episode in episodes]
-        weights = np.concatenate([_interest(block) for block in blocks])
+        weights = np.concatenate(
+            [interest(b.entities[:-1, :CHARACTERS], b.outcomes["characters"]) for b in blocks]
+        )
         picks = random.choice(len(weights), steps * self.config.batch, p=weights / weights.sum())
         states, outcomes = np.empty(len(picks), STATE), np.empty(len(picks), OUTCOME)
         for block in blocks:
@@ -67,10 +69,9 @@ def _some_block(episode: Episode, random: np.random.Generator) -> Trajectory:
     return next(episode.trajectories(start=int(random.integers(episode.ticks)) + 1))
 
 
-def _interest(block: Trajectory) -> np.ndarray:
+def interest(characters: Records, results: Records) -> np.ndarray:
     """How often to draw each tick. Outcomes are exact, so weights change no right answer."""
-    results = np.asarray(block.outcomes)["characters"]
-    before = np.asarray(block.entities)[:-1, :CHARACTERS]
+    before, results = np.asarray(characters), np.asarray(results)
     striking = (before["animation"] == Animation.ATTACK) | (before["animation"] == Animation.CAST)
     rare = 1 + 3 * (before["kind"] == Kind.BOSS) + 2 * (before["animation"] == Animation.CAST)
     changes = results["animation"] != before["animation"]

@@ -1,0 +1,1 @@
+"""agora's own game and simulation model as parts for PROWL's loops."""

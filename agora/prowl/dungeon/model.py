@@ -1,0 +1,143 @@
+"""The simulation model as a `Model`, and the discrepancy between two states of the game."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from agora.models.optimizer import AveragingAdamW
+from agora.models.simulation import Simulation, SimulationConfig, SimulationLearner
+from agora.prowl.loops.protocols import Steps
+from agora.prowl.loops.run import claim
+from agora.prowl.loops.traces import join
+from agora.runtime.loading import load_network
+from agora.runtime.runs import WEIGHTS, read_config, read_notes, save_arrays
+from agora.runtime.training.simulation_feed import interest
+from agora.runtime.world_server import WorldServer
+from agora.store.folders import Folder
+from agora.store.manifests import Json
+from agora.tokenize.simulation import Inputs, inputs, outcomes, targets
+from agora.world.kernel import kernel
+from agora.world.ledger import apply
+from agora.world.records import Records
+from agora.world.state import CHARACTERS
+
+RATE_SHARE, WARMUP, PLATEAU = 0.25, 20, 100
+"""Fine-tuning runs at a share of the preset's rate, and slows after the plateau."""
+
+
+class TunableSimulation(WorldServer):
+    """A copy of a run's model. What plays is the average of the weights that are being trained."""
+
+    def __init__(self, run: Path) -> None:
+        self.config = read_config(run, "sim")
+        self.digest = read_notes(run / WEIGHTS)["digest"]
+        weights = load_network(run, self.config, SimulationConfig, Simulation).state_dict()
+        with torch.random.fork_rng([]):
+            learner = self._learner = SimulationLearner(SimulationConfig(**self.config["model"]))
+        learner.network.load_state_dict(weights)
+        learner.average.load_state_dict(weights)
+        rate = RATE_SHARE * learner.config.rate
+        self._optimizer = AveragingAdamW(learner.network, learner.average, rate, WARMUP, PLATEAU)
+        super().__init__(learner.average)
+
+    def fit(self, steps: Steps) -> float:
+        given = inputs(steps.states, steps.actions)
+        loss, _ = self._learner.loss((given, targets(given, steps.outcomes)))
+        self._optimizer.zero_grad()
+        loss.backward()
+        self._optimizer.step()
+        return loss.item()
+
+    def interest(self, steps: Steps) -> np.ndarray:
+        """As in `agora train sim`."""
+        return interest(steps.states["characters"], steps.outcomes["characters"])
+
+    def judge(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
+        """The reward is the chance that the model gives to any outcome but the true one."""
+        given, after = inputs(steps.states, steps.actions), join([steps.states])
+        chosen, chances = self.model.choose_and_rate(given, targets(given, steps.outcomes))
+        _apply_all(after, outcomes(given, chosen, steps.actions))
+        return after, _blame(steps.states, given, 1 - chances)
+
+    def state(self) -> Json:
+        moments = self._optimizer.state_dict()["state"]
+        return {
+            "weights": _arrays(self._learner.state_dict()),
+            "moments": {number: _arrays(tensors) for number, tensors in moments.items()},
+        }
+
+    def load(self, state: Json) -> None:
+        self._learner.load_state_dict(_tensors(state["weights"]))
+        moments = {number: _tensors(arrays) for number, arrays in state["moments"].items()}
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": moments})
+
+    def save_run(self, folder: Folder, steps: int) -> None:
+        """An ordinary run's folder, for whatever takes `--sim`."""
+        run = claim(folder, self.config | {"fine_tuned_from": self.digest})
+        save_arrays(run / WEIGHTS, _arrays(self._learner.export()), {"steps": steps})
+
+
+def wrong_characters(predicted: Records, true: Records) -> np.ndarray:
+    """1 where a character's place, facing, animation, health or projectiles differ, and else 0.
+
+    Empty slots and corpses that the model is right about are left out.
+    """
+    errors = np.empty((len(true), CHARACTERS), np.float32)
+    _compare(predicted, true, errors)
+    return errors
+
+
+def _blame(states: Records, given: Inputs, doubts: np.ndarray) -> np.ndarray:
+    """Share each row's doubt among the characters who brought it about: (N, CHARACTERS).
+
+    Half of it goes to those near a character, since a blow or a block takes two.
+    """
+    worlds, slots = given.places[:, 0], given.places[:, 1]
+    shots = slots >= CHARACTERS
+    owners = slots.copy()
+    owners[shots] = states["projectiles"]["owner"][worlds[shots], slots[shots] - CHARACTERS]
+    own, other = given.links.T
+    alive = states["characters"]["health"][worlds, owners] > 0
+    near = (own != other) & ~shots[own] & alive[other]
+    own, other = own[near], other[near]
+    neighbours = np.bincount(own, minlength=len(doubts))
+    kept = np.where(neighbours, doubts / 2, doubts)
+    blamed = kept + np.bincount(other, (kept / np.maximum(neighbours, 1))[own], len(doubts))
+    totals = np.bincount(worlds * CHARACTERS + owners, blamed, len(states) * CHARACTERS)
+    return totals.reshape(-1, CHARACTERS).astype(np.float32)
+
+
+def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.numpy() for name, tensor in tensors.items()}
+
+
+def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: torch.tensor(values) for name, values in arrays.items()}
+
+
+@kernel
+def _apply_all(states: Records, results: Records) -> None:
+    for world in range(len(states)):
+        apply(states[world], results[world])
+
+
+@kernel
+def _compare(predicted: Records, true: Records, out: np.ndarray) -> None:
+    for world in range(len(true)):
+        for slot in range(CHARACTERS):
+            guess, truth = predicted[world].characters[slot], true[world].characters[slot]
+            same = guess.x == truth.x and guess.y == truth.y and guess.health == truth.health
+            same = same and guess.facing == truth.facing and guess.animation == truth.animation
+            same = same and _shots(predicted[world], slot) == _shots(true[world], slot)
+            out[world, slot] = 1 if not same else 0 if truth.health > 0 else np.nan
+
+
+@kernel
+def _shots(state: Records, slot: int) -> int:
+    """A checksum of a character's projectiles that ignores which slots they are in."""
+    total = 0
+    for shot in state.projectiles:
+        if shot.kind and shot.owner == slot:
+            total += ((int(shot.kind) * 16 + shot.facing) * 65_536 + shot.x) * 65_536 + shot.y
+    return total

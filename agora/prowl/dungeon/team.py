@@ -1,0 +1,63 @@
+"""A trained team's folder, and the team as a `Policy` for captures."""
+
+import functools
+from pathlib import Path
+
+import numpy as np
+
+from agora.capture.plugins import Maker
+from agora.errors import AgoraError
+from agora.prowl.dungeon.games import Skirmish
+from agora.prowl.dungeon.orders import FEATURES, TEAM_ORDERS
+from agora.prowl.loops.learner import PPOLearner
+from agora.prowl.loops.run import claim
+from agora.runtime.runs import (
+    RUN_VERSION,
+    WEIGHTS,
+    load_arrays,
+    read_config,
+    read_notes,
+    save_arrays,
+)
+from agora.store.folders import Folder
+from agora.world.records import stack
+from agora.world.state import CHARACTERS, Actions, Mode, State
+
+KIND = "team"
+
+
+def new_team(seed: int = 0) -> PPOLearner:
+    return PPOLearner(FEATURES, choices=[TEAM_ORDERS], seed=seed)
+
+
+def save_team(folder: Folder, team: PPOLearner) -> None:
+    run = claim(folder, {"kind": KIND, "format_version": RUN_VERSION, "tokens": None})
+    save_arrays(run / WEIGHTS, team.state(), {})
+
+
+def team_maker(run: Path) -> Maker:
+    read_config(run, KIND)
+    digest = read_notes(run / WEIGHTS)["digest"]
+    return Maker(functools.partial(TeamPolicy, run.absolute()), f"{KIND} {digest[:12]}")
+
+
+class TeamPolicy:
+    """Plays a whole skirmish as in training: the team as team 0, against `fighter` bots."""
+
+    def __init__(self, run: Path) -> None:
+        self._team, self._game = new_team(), Skirmish((CHARACTERS // 2, CHARACTERS // 2))
+        try:
+            self._team.load(load_arrays(run / WEIGHTS)[0])
+        except (KeyError, ValueError, RuntimeError):
+            raise AgoraError(f"the weights in {run} do not fit this agora's teams") from None
+
+    def reset(self, state: State, seed: int) -> None:
+        if state["game"]["mode"] != Mode.SKIRMISH:
+            raise AgoraError("a team plays only skirmishes: add --mode skirmish")
+        self._game.reset(stack([state]), seed)
+        self._random = np.random.default_rng(seed)
+
+    def act(self, state: State) -> Actions:
+        states = stack([state])
+        seen, _ = self._game.observe(states)
+        return self._game.act(states, self._team.act(seen[0], self._random))[0]

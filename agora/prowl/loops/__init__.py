@@ -1,0 +1,1 @@
+"""PROWL's loops, for any game: they know only the protocols in `protocols.py`."""

@@ -1,0 +1,99 @@
+"""The parts that PROWL is built from. A researcher may replace any of them.
+
+States, actions and outcomes are NumPy arrays of any dtype and shape, with one row for each world.
+B counts worlds, A the agents of one, T decisions, and N ticks from anywhere.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from agora.world.protocols import World
+
+
+class Steps(NamedTuple):
+    """N real ticks: `actions` took `states` to `after`, and the world's step gave `outcomes`."""
+
+    states: np.ndarray
+    actions: np.ndarray
+    outcomes: np.ndarray
+    after: np.ndarray
+
+
+class Experience(NamedTuple):
+    observations: np.ndarray
+    """float32 (T + 1, B, A, features)"""
+    choices: np.ndarray
+    """(T, B, A, ...)"""
+    rewards: np.ndarray
+    """float32 (T, B, A)"""
+    acting: np.ndarray
+    """bool (T, B, A): who made a choice. All other entries mean nothing."""
+    continues: np.ndarray
+    """bool (T, B, A): the agent's game went on, even if the rollout stopped there."""
+
+
+class Game(Protocol):
+    """What agents see, do and want. It plays whoever else is in the world."""
+
+    interval: int
+    """Ticks for which an action is held."""
+    ticks: int
+    """After this many, a game that has not ended is not won."""
+
+    def begin(self, seeds: Sequence[int]) -> np.ndarray:
+        """An opening state for each seed."""
+
+    def reset(self, states: np.ndarray, seed: int) -> None:
+        """The next calls are about these worlds, in this order."""
+
+    def observe(self, states: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Observations, float32 (B, A, features), and which agents can act, bool (B, A)."""
+
+    def act(self, states: np.ndarray, choices: np.ndarray) -> np.ndarray:
+        """The worlds' actions, from the choices (B, A, ...) that answer the last `observe`."""
+
+    def rewards(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
+        """(B, A), for the ticks of one decision."""
+
+    def results(self, states: np.ndarray) -> np.ndarray:
+        """(B,): 1 for a game that is won, 0 for any other end, and NaN while it goes on."""
+
+
+class Chooser(Protocol):
+    def act(self, observations: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A choice for each row of (N, features). There is at least one row."""
+
+
+class Saveable(Protocol):
+    def state(self) -> Any:
+        """All that resuming needs: dicts and lists of arrays, numbers and strings."""
+
+    def load(self, state: Any) -> None: ...
+
+
+class Learner(Chooser, Saveable, Protocol):
+    """A policy and the algorithm that improves it."""
+
+    def update(self, experience: Experience, random: np.random.Generator) -> dict[str, float]:
+        """Learn from play by the present policy. The figures that it returns are logged."""
+
+    def potential(self, experience: Experience) -> np.ndarray:
+        """(B,): how much there is still to learn from each world's start."""
+
+
+class Model(World, Saveable, Protocol):
+    """A learned world that can be fine-tuned. Like any `World` it may offer `step_all`.
+
+    It may also offer `interest(steps)`, (N,) weights for drawing ordinary ticks, and
+    `judge(steps)`: its next states, and (N, A) rewards for an explorer, denser than plain errors.
+    """
+
+    def fit(self, steps: Steps) -> float:
+        """One update. It returns the loss."""
+
+
+class Discrepancy(Protocol):
+    def __call__(self, predicted: np.ndarray, true: np.ndarray) -> np.ndarray:
+        """(N, A): how wrong N states are about each agent, from 0 up. NaN leaves one out."""

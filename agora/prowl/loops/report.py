@@ -1,0 +1,98 @@
+"""A run's HTML report: one file, with its plots and clips inside it."""
+
+import html
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from matplotlib.axes import Axes
+from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
+
+from agora.runtime.evaluation.report import new_axes, page, plot_tag, video_tag
+from agora.store.manifests import Json
+
+_BLUE, _RED, _GREEN = "#1769aa", "#d1453b", "#2e9e5b"
+_CONTROLS = {
+    "task_curriculum": "Task curriculum",
+    "model_curriculum": "World-model curriculum",
+    "gate": "Fidelity gate",
+}
+
+
+class Clip(NamedTuple):
+    caption: str
+    video: bytes
+    """An MP4."""
+
+
+def write_report(settings: Json, results: Json, clips: Sequence[Clip]) -> str:
+    summary = (
+        f"{results['rounds']} rounds with seed {settings['seed']}. A step is one tick of one "
+        "world. Errors are those of single steps from true states, measured before the model has "
+        "trained on them."
+    )
+    parts = [f"<p>{html.escape(summary)}</p><section>"]
+    for heading, *rows in _tables(settings, results):
+        parts.append("<table><tr>" + "".join(f"<th>{cell}" for cell in heading))
+        parts += ["<tr>" + "".join(f"<td>{_cell(cell)}" for cell in row) for row in rows]
+        parts.append("</table>")
+    parts.append("</section><h2>Plots</h2><section>")
+    parts += [*map(plot_tag, _plots(settings, results["history"])), "</section>"]
+    if clips:
+        parts.append("<h2>The worst failures</h2>")
+        parts += [f"<p>{html.escape(clip.caption)}</p>{video_tag(clip.video)}" for clip in clips]
+    return page("PROWL report", parts)
+
+
+def _cell(value: object) -> str:
+    return f"{value:,}" if isinstance(value, int) else html.escape(str(value))
+
+
+def _tables(settings: Json, results: Json) -> Iterator[list[tuple[object, ...]]]:
+    yield [
+        ("Budgets", "Spent", "Allowed"),
+        ("Real steps", results["real_steps"], settings["real_steps"]),
+        ("    in ordinary play", results["ordinary_steps"], ""),
+        ("    by the explorer", results["explorer_steps"], ""),
+        ("    withheld", results["withheld_steps"], ""),
+        ("Imagined steps", results["imagined_steps"], settings["imagined_steps"]),
+        ("Updates of the model", results["retraining"], settings["retraining"]),
+        ("Model steps to measure errors", results["checking_steps"], ""),
+        ("Real steps to plot the win rate", results["scoring_steps"], ""),
+    ]
+    yield [
+        ("Controls", ""),
+        *((label, "on" if settings[name] else "off") for name, label in _CONTROLS.items()),
+        ("Failures in the buffer", results["failures"]),
+        ("States audited", results["audits"]),
+        ("    suspended", results["suspensions"]),
+        ("    reinstated", results["reinstated"]),
+        ("    dropped from a full queue", results["dropped"]),
+    ]
+
+
+def _plots(settings: Json, history: list[Json]) -> Iterator[Axes]:
+    def plot(title: str, unit: str, **lines: tuple[str, str]) -> Axes:
+        axes = new_axes(title, "real steps", unit)
+        for name, (label, colour) in lines.items():
+            if points := [(row["real_steps"], row[name]) for row in history if name in row]:
+                axes.plot(*zip(*points, strict=True), "o-", color=colour, label=label, ms=3)
+        axes.set_ylim(bottom=0)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        return axes
+
+    if any("win_rate" in row for row in history):
+        label = f"{settings['games']} games in the real world"
+        axes = plot("Win rate", "", win_rate=(label, _BLUE))
+        axes.set_ylim(top=1)
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+        yield axes
+    errors = {"ordinary_error": ("ordinary play", _BLUE), "explorer_error": ("explorer", _RED)}
+    yield plot("Model error", "for each agent and tick", **errors)
+    if settings["imagined_steps"]:
+        states = {"active": _BLUE, "suspended": _RED, "reinstated": _GREEN}
+        axes = plot("Start states", "", **{name: (name, hue) for name, hue in states.items()})
+        axes.yaxis.set_major_locator(MaxNLocator(integer=True))
+        yield axes
+    if any("explorer_kl" in row for row in history):
+        label = "KL from the ordinary policy"
+        yield plot("How far the explorer strays", "nats a decision", explorer_kl=(label, _RED))

@@ -1,0 +1,99 @@
+"""A whole PROWL run in a folder: claimed, checkpointed, resumed and reported."""
+
+import json
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from agora.errors import AgoraError
+from agora.prowl.loops.config import ProwlConfig
+from agora.prowl.loops.memory import CLASSES, Memory
+from agora.prowl.loops.protocols import Chooser, Discrepancy, Game, Learner, Model
+from agora.prowl.loops.report import Clip, write_report
+from agora.prowl.loops.rounds import Parts, Rounds
+from agora.prowl.loops.saving import load_tree, save_tree
+from agora.runtime.runs import CONFIG, RUN_VERSION, read_config
+from agora.store.drafts import PARTIAL, put_file, sole_writer, sweep
+from agora.store.folders import Folder, Location
+from agora.store.manifests import Json
+from agora.store.progress import SILENT, Progress
+from agora.store.schema import check_settings
+from agora.world.protocols import World
+
+KIND = "prowl"
+CHECKPOINT, RESULTS, REPORT = "checkpoint.safetensors", "results.json", "report.html"
+CHECKPOINT_SECONDS = 30.0
+
+
+def run_prowl(
+    out: Location,
+    config: ProwlConfig,
+    *,
+    world: World,
+    model: Model,
+    game: Game,
+    discrepancy: Discrepancy,
+    policy: Chooser,
+    explorer: Learner | None = None,
+    settings: Json | None = None,
+    finish: Callable[[Memory], Sequence[Clip]] | None = None,
+    progress: Progress = SILENT,
+) -> Json:
+    """Improve `model`, and with imagined steps `policy`, in place. It goes on with a run in `out`.
+
+    `settings` describe the parts, so that a run is not resumed with others. `finish` is called
+    after the last round, to write more results, and returns clips for the report.
+    """
+    parts = Parts(world, model, game, discrepancy, policy, explorer)
+    rounds, folder = Rounds(parts, config), Folder.at(out)
+    networks: dict[str, Any] = {"model": model}
+    networks |= {"policy": policy} if config.imagined_steps else {}
+    networks |= {"explorer": explorer} if config.model_curriculum else {}
+    description = {"kind": KIND, "format_version": RUN_VERSION, "tokens": None}
+    description |= asdict(config) | (settings or {})
+    checkpoint = claim(folder, description) / CHECKPOINT
+    with sole_writer(folder):
+        if checkpoint.exists():
+            stored = load_tree(checkpoint, CLASSES)
+            rounds.memory = stored["memory"]
+            for name, network in networks.items():
+                network.load(stored[name])
+            progress.note(f"{rounds.now - 1} of {config.rounds} rounds are already done.")
+        _play_rounds(rounds, networks, checkpoint, progress)
+        clips = finish(rounds.memory) if finish else ()
+        results = {"rounds": config.rounds, **rounds.counts(), "history": rounds.memory.history}
+        put_file(folder, REPORT, write_report(description, results, clips).encode())
+        put_file(folder, RESULTS, json.dumps(results, indent=1).encode())
+        sweep(folder)
+    return results
+
+
+def claim(folder: Folder, description: Json) -> Path:
+    """Make a new folder this run, or check that it already is."""
+    run = Path(folder.url)
+    if not folder.local:
+        raise AgoraError(f"a run needs a folder on a disk, not {folder}")
+    with folder.writing():
+        if folder.exists(CONFIG):
+            check_settings(folder, read_config(run, description["kind"]), description)
+        elif run.is_file() or set(folder.names()) - {PARTIAL}:
+            raise AgoraError(f"{run} holds something that is not a run: name a new or empty folder")
+        else:
+            put_file(folder, CONFIG, json.dumps(description, indent=1).encode())
+            sweep(folder)
+    return run
+
+
+def _play_rounds(rounds: Rounds, networks: dict[str, Any], path: Path, progress: Progress) -> None:
+    total, saved = rounds.config.rounds + 1, time.monotonic()
+    if rounds.now < total:
+        progress.begin("PROWL", total - rounds.now, "rounds")
+    while rounds.now < total:
+        rounds.play_round()
+        if rounds.now == total or time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            states = {name: network.state() for name, network in networks.items()}
+            save_tree(path, {"memory": rounds.memory, **states})
+            saved = time.monotonic()
+        progress.advance()

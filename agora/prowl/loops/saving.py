@@ -1,0 +1,91 @@
+"""Nested dataclasses, dicts, lists and arrays, to and from one safetensors file. No pickles."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from agora.errors import AgoraError
+from agora.runtime.runs import load_arrays, save_arrays
+
+
+def save_tree(path: Path, tree: Any) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    names: dict[int, str] = {}
+    dtypes: dict[np.dtype, int] = {}
+
+    def encode(value: Any) -> Any:
+        if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+            name = names.setdefault(id(value), str(len(names)))
+            arrays[name] = np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+            return {"array": [name, dtypes.setdefault(value.dtype, len(dtypes)), value.shape]}
+        if dataclasses.is_dataclass(value):
+            return {"class": type(value).__name__, **encode(vars(value))}
+        if isinstance(value, dict):
+            return {"items": [[key, encode(item)] for key, item in value.items()]}
+        if isinstance(value, list | tuple):
+            return [encode(item) for item in value]
+        if value is None or isinstance(value, str | int | float | np.number | np.bool_):
+            return value.item() if isinstance(value, np.generic) else value
+        raise AgoraError(
+            f"a checkpoint cannot hold a {type(value).__name__}: "
+            "state() returns dicts and lists of NumPy arrays, numbers and strings"
+        )
+
+    outline = json.dumps([encode(tree), [_describe(dtype) for dtype in dtypes]]).encode()
+    save_arrays(path, arrays | {"outline": np.frombuffer(outline, np.uint8)}, {})
+
+
+def load_tree(path: Path, classes: Iterable[type] = ()) -> Any:
+    """Only the dataclasses named here are ever built."""
+    arrays, known = load_arrays(path)[0], {kind.__name__: kind for kind in classes}
+
+    def decode(value: Any) -> Any:
+        if isinstance(value, list):
+            return [decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "array" in value:
+            name, dtype, shape = value["array"]
+            return arrays[name].view(dtypes[dtype]).reshape(shape)
+        items = {key: decode(item) for key, item in value["items"]}
+        return known[value["class"]](**items) if "class" in value else items
+
+    try:
+        outline, described = json.loads(arrays["outline"].tobytes())
+        dtypes = [_dtype(json.dumps(description)) for description in described]
+        return decode(outline)
+    except (KeyError, ValueError, TypeError, IndexError) as error:
+        raise AgoraError(f"{path} is not a checkpoint of this agora's PROWL ({error!r})") from None
+
+
+def _describe(dtype: np.dtype) -> Any:
+    """NumPy's own `descr` forgets alignment, and Numba would compile again for the result."""
+    if dtype.subdtype:
+        return [_describe(dtype.base), dtype.shape]
+    if not dtype.names or not dtype.fields:
+        return dtype.str
+    return {
+        "names": dtype.names,
+        "formats": [_describe(dtype[name]) for name in dtype.names],
+        "offsets": [dtype.fields[name][1] for name in dtype.names],
+        "itemsize": dtype.itemsize,
+        "aligned": dtype.isalignedstruct,
+        "record": dtype.type is np.record,
+    }
+
+
+@functools.cache
+def _dtype(text: str) -> np.dtype:
+    found = json.loads(text)
+    if isinstance(found, str):
+        return np.dtype(found)
+    if isinstance(found, list):
+        return np.dtype((_dtype(json.dumps(found[0])), tuple(found[1])))
+    is_record, formats = found.pop("record"), [_dtype(json.dumps(f)) for f in found["formats"]]
+    dtype = np.dtype(found | {"formats": formats})
+    return np.dtype((np.record, dtype)) if is_record else dtype
