@@ -23,7 +23,8 @@ from agora.world.state import ACTION, CHARACTERS, PLAYERS, Actions, Button, Cont
 SHIPPED = Path(__file__).with_name("policies.npz")
 """Beside it, policies.json holds the command that made it, and its scores."""
 
-AI = ("bots", "trained")
+VERSION_PREFIX = "agents "
+AI = ("trained", "bots")
 """Who may play the AI's slots. The first is the default."""
 
 _BUTTONS = MOVES + DIRECTIONS
@@ -49,7 +50,7 @@ class Policies:
                     if values.shape != wanted or values.dtype != target.dtype:
                         raise AgoraError(f"the policies need {name} as {target.dtype} {wanted}")
                     target[..., : shape[1]] = values
-        self.version = f"agents {xxhash.xxh3_128_hexdigest(self.networks.tobytes())[:12]}"
+        self.version = VERSION_PREFIX + xxhash.xxh3_128_hexdigest(self.networks.tobytes())[:12]
 
 
 @functools.cache

@@ -4,7 +4,7 @@ import math
 import os
 from dataclasses import dataclass, field
 
-from agora.agents.trained import AI, ai_named, ai_version
+from agora.agents.trained import AI, VERSION_PREFIX, ai_named, ai_version
 from agora.capture.plugins import Maker
 from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
@@ -42,7 +42,8 @@ class CaptureConfig:
 
     def __post_init__(self) -> None:
         _check_limits(self, LIMITS)
-        ai_named(self.ai)
+        if ai_named(self.ai) is None and self._own_agents:
+            raise AgoraError("that --policy plays the AI, so it cannot go with --ai bots")
         if not self.frames and self.renderer.description != ENGINE:
             raise AgoraError("a renderer has nothing to draw with --no-frames: drop one of the two")
         self.scenario(0)
@@ -56,16 +57,22 @@ class CaptureConfig:
         parts = {self.world.description, self.renderer.description}
         return self.policy is None and parts == {ENGINE}
 
+    @property
+    def _own_agents(self) -> bool:
+        """The policy is a run of `train agents`: it plays the AI, and bots the players."""
+        return self.policy is not None and self.policy.description.startswith(VERSION_PREFIX)
+
     def scenario(self, number: int) -> Scenario:
         themes, modes = members_named(Theme, self.themes), members_named(Mode, self.modes)
         return mixed(number // self.forks, self.seed, themes, modes, self.teams)
 
     def source(self) -> Json:
+        policy = self.policy.description if self.policy else "bots"
         return {
             "world": self.world.description,
             "renderer": self.renderer.description if self.frames else None,
-            "policy": self.policy.description if self.policy else "bots",
-            "ai": ai_version(self.ai),
+            "policy": "bots" if self._own_agents else policy,
+            "ai": policy if self._own_agents else ai_version(self.ai),
         }
 
     def settings(self) -> Json:

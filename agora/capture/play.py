@@ -61,7 +61,7 @@ def play(
 ) -> Iterator[Trajectory]:
     """Consecutive blocks of at most `ticks` in all. It stops early if the game ends."""
     if type(policy) is Troupe:
-        policy, ai = None, policy.policies
+        ai, policy = policy.policies, None
     if type(world) is Engine and policy is None:
         yield from _play_compiled(Troupe(ai), start, ticks, seed, block)
         return

@@ -1,11 +1,13 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from agora.errors import AgoraError
+from agora.errors import AgoraError, needing_extra
 
 if TYPE_CHECKING:
     from agora.capture.plugins import Maker
@@ -21,7 +23,7 @@ themes_option = click.option(
 ai_option = click.option(
     "--ai",
     type=click.Choice(["trained", "bots"]),
-    default="bots",
+    default="trained",
     help="Who plays the AI characters: the shipped policies, or scripted bots.",
 )
 sampling_steps_option = click.option(
@@ -75,5 +77,17 @@ def makers_for(
         copies = [renderer_factory(renderer, device, sampling_steps) for device in places]
         makers["renderer"] = spread(copies)
     if policy is not None:
-        makers["policy"] = policy_factory(policy, own_game)
+        makers["policy"] = (own_game and _team(policy)) or policy_factory(policy, own_game)
     return makers
+
+
+def _team(spec: str) -> "Maker | None":
+    """If the policy is from `prowl train`, which `runtime` may not import."""
+    from agora.runtime.runs import read_config
+
+    run = Path(spec)
+    if not os.path.isdir(spec) or read_config(run, "decoder", "agents", "team")["kind"] != "team":
+        return None
+    with needing_extra("train"):
+        from agora.prowl.dungeon.team import team_maker
+    return team_maker(run)

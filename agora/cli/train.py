@@ -146,7 +146,8 @@ def agents(out: str, sim: str | None, as_json: bool, **settings: Any) -> None:
         from agora.prowl.train import AgentsConfig, train_agents
 
     with working() as progress:
-        result = train_agents(out, AgentsConfig(**settings | makers_for(sim, None)), progress)
+        settings |= makers_for(sim, None)
+        result = train_agents(out, AgentsConfig(**settings), progress)
     stages = {f"{name} the supervised stage": result[name] for name in ("before", "after")}
     lines = [
         f"{result['version']}: {result['parameters']:,} parameters",

@@ -96,7 +96,8 @@ class PPO(nn.Module):
             rows.append((seen, active, actions, chosen, rewards.float(), ended))
             values.append(self.critic(seen)[:, 0])
         values.append(self.critic(torch.tensor(agents.observe()[0]))[:, 0])
-        return Rollout._make(torch.stack(column) for column in (*zip(*rows, strict=True), values))
+        columns = [*map(list, zip(*rows, strict=True)), values]
+        return Rollout._make(map(torch.stack, columns))
 
     def advantages(self, rollout: Rollout) -> Tensor:
         """(T, N). What an agent earns while inactive goes to its last decision."""

@@ -24,12 +24,14 @@ def ada():
     return Person("Ada", Kind.PALADIN)
 
 
-def test_free_seats_are_empty_in_coop_and_bots_play_the_rest(ada):
+def test_free_seats_are_empty_in_coop_and_policies_play_the_ai(ada):
     game, bo = Game(Engine(), ServeConfig()), Person("Bo", Kind.AMAZON)
     tick = game.step(seats(ada))
     assert tick.state["characters"]["kind"][:4].tolist() == [Kind.PALADIN, 0, 0, 0]
     assert tick.actions["control"][:4].tolist() == [Control.PERSON, 0, 0, 0]
-    assert (tick.actions["control"][4:] > Control.POLICY).all()
+    assert (tick.actions["control"][4:] == Control.POLICY).all()
+    scripted = Game(Engine(), ServeConfig(ai="bots")).step(seats(bo))
+    assert (scripted.actions["control"][4:] > Control.POLICY).all()
     assert game.step(seats(ada, bo)).state["characters"]["kind"][1] == Kind.AMAZON
     assert game.step(seats(None, bo)).state["characters"]["kind"][0] == Kind.NONE
 
@@ -140,3 +142,8 @@ def test_a_skirmish_ends_with_the_last_team(ada):
     assert (game.step(seats(ada)).state["characters"]["kind"] > 0).sum() == 10
     world.change("characters", "health", 0, slice(1, None, 2))
     assert game.step(seats(ada)).winner == 0
+
+
+def test_in_a_skirmish_bots_take_the_free_seats_and_policies_the_ai():
+    tick = Game(Engine(), ServeConfig(mode="skirmish")).step((None,) * 4)
+    assert tick.actions["control"][:10].tolist() == [Control.FIGHTER] * 4 + [Control.POLICY] * 6
