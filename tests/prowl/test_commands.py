@@ -100,6 +100,7 @@ def test_training_resumes_exactly_and_its_team_plays_in_a_capture(sim, tmp_path,
     [
         (("--horizon", 6), "multiple of the game's 4 ticks"),
         (("--real-steps", 100), "need at least 704 real steps"),
+        (("--worlds", 1024), "worlds times horizon may be"),
         (("--retraining", -1), "retraining must be from 0"),
         (("--threshold", "nan"), "threshold must be 0 or more"),
         (("--kl-weight", -1), "KL weight must be from 0"),

@@ -3,7 +3,9 @@
 import dataclasses
 import multiprocessing
 import os
+import re
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -61,16 +63,20 @@ class Rush:
         return experience.acting.mean(axis=(0, 2))
 
 
-def test_a_team_learns_to_pass_the_gate_in_imagination(tmp_path):
-    given = parts()
-    config = dataclasses.replace(CONFIG, imagined_steps=6000, retraining=70, games=40)
-    result = agora.run_prowl(tmp_path, config, **vars(given))
+def test_the_documented_team_learns_to_pass_the_gate_in_imagination(tmp_path, monkeypatch):
+    page = (Path(__file__).parents[2] / "docs" / "prowl.md").read_text(encoding="utf-8")
+    world, model, names = gate.RealWorld(), gate.PatchyModel(), {}
+    monkeypatch.setattr(gate, "RealWorld", lambda: world)
+    monkeypatch.setattr(gate, "PatchyModel", lambda: model)
+    monkeypatch.chdir(tmp_path)
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
+    result = names["results"]
     first, last = result["history"][0], result["history"][-1]
-    assert first["win_rate"] < 0.1 and last["win_rate"] > 0.35
+    assert first["win_rate"] < 0.1 and last["win_rate"] > 0.7
     assert first["ordinary_error"] > 0 and last["ordinary_error"] < first["ordinary_error"] / 2
-    assert given.world.steps == result["real_steps"] + result["scoring_steps"]
-    assert given.model.steps == result["imagined_steps"] + result["checking_steps"]
-    report = (tmp_path / "report.html").read_text()
+    assert world.steps == result["real_steps"] + result["scoring_steps"]
+    assert model.steps == result["imagined_steps"] + result["checking_steps"]
+    report = (tmp_path / "runs/gate/report.html").read_text()
     assert all(f'alt="{plot}"' in report for plot in ("Win rate", "Model error", "Start states"))
 
 
@@ -197,10 +203,16 @@ def test_a_killed_run_resumes_to_the_same_result(tmp_path):
         agora.run_prowl(tmp_path / "whole", SHORT, **vars(whole))
 
 
+class Diverging(gate.PatchyModel):
+    def fit(self, steps):
+        return float("nan")
+
+
 @pytest.mark.parametrize(
     ("others", "message"),
     [
         ({"explorer": None}, "give an explorer"),
+        ({"model": Diverging()}, "loss is nan"),
         ({"policy": object()}, "cannot learn"),
         ({"discrepancy": lambda guess, truth: np.zeros(len(truth))}, "has shape"),
         ({"discrepancy": lambda guess, truth: -np.ones((len(truth), 3))}, "never negative"),

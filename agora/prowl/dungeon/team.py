@@ -1,6 +1,7 @@
 """A trained team's folder, and the team as a `Policy` for captures."""
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from agora.capture.plugins import Maker
 from agora.errors import AgoraError
 from agora.prowl.dungeon.games import Skirmish
 from agora.prowl.dungeon.orders import FEATURES, TEAM_ORDERS
-from agora.prowl.loops.learner import PPOLearner
+from agora.prowl.loops.learner import SETTINGS, PPOLearner
 from agora.prowl.loops.run import claim
 from agora.runtime.runs import (
     RUN_VERSION,
@@ -27,7 +28,8 @@ KIND = "team"
 
 
 def new_team(seed: int = 0) -> PPOLearner:
-    return PPOLearner(FEATURES, choices=[TEAM_ORDERS], seed=seed)
+    settings = replace(SETTINGS, discount=0.98)
+    return PPOLearner(FEATURES, choices=[TEAM_ORDERS], seed=seed, settings=settings)
 
 
 def save_team(folder: Folder, team: PPOLearner) -> None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from agora.errors import AgoraError
 
-_MOST = 10**12
+_MOST, _MOST_AT_ONCE = 10**12, 32_768
 _RANGES: dict[str, tuple[float, float]] = {
     "real_steps": (1, _MOST),
     "imagined_steps": (0, _MOST),
@@ -38,7 +38,7 @@ class ProwlConfig:
     """Over which the budgets are spread. A round of ordinary play comes before them."""
     horizon: int = 64
     """Ticks in a trajectory, real or imagined."""
-    worlds: int = 24
+    worlds: int = 16
     """Trajectories for each update of a policy."""
     batch: int = 48
     """Ticks for each update of the model."""
@@ -64,6 +64,11 @@ class ProwlConfig:
             if not least <= (value := getattr(self, name)) <= most or value == math.inf:
                 span = f"{least:,} or more" if most == math.inf else f"from {least:,} to {most:,}"
                 raise AgoraError(f"{name.replace('_', ' ')} must be {span}, not {value}")
+        if self.worlds * self.horizon > _MOST_AT_ONCE:
+            raise AgoraError(
+                f"worlds times horizon may be {_MOST_AT_ONCE:,} at most, as every state of a "
+                f"batch is held in memory; got {self.worlds * self.horizon:,}"
+            )
         if self.real_steps < (least := self.horizon * (self.rounds + 1)):
             raise AgoraError(
                 f"{self.rounds} rounds of {self.horizon}-tick trajectories need at least "
@@ -76,7 +81,6 @@ EXPLORE = ProwlConfig(
     imagined_steps=0,
     retraining=400,
     horizon=96,
-    worlds=16,
     explorer_share=0.5,
     task_curriculum=False,
     gate=False,

@@ -8,7 +8,8 @@ import numpy as np
 from agora.prowl.loops.ranking import highest, priorities
 from agora.prowl.loops.traces import Trace
 
-RANK_POWER = 0.7
+RANK_POWER = 0.3
+"""Gentle, because potentials are noisy, and a team also needs the states that rank low."""
 MEMORY = 0.5
 """The weight of a state's earlier potential against a new measurement, which is noisy."""
 

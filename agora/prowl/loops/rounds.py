@@ -199,7 +199,9 @@ class Rounds:
         ]
         ordinary = Source(memory.ordinary)
         for _ in range(due):
-            self.parts.model.fit(mixed_batch(ordinary, hard, config.batch, self._random))
+            loss = self.parts.model.fit(mixed_batch(ordinary, hard, config.batch, self._random))
+            if not math.isfinite(loss):
+                raise AgoraError(f"the model's loss is {loss}: the last checkpoint stays")
             memory.spent.retraining += 1
         return due
 
