@@ -13,7 +13,7 @@ from agora.engine.engine import Engine
 from agora.errors import AgoraError
 from agora.procgen.scenarios import begin, mixed
 from agora.world.actions import as_numbers
-from agora.world.kinds import HEROES, MONSTERS, Kind
+from agora.world.kinds import HEROES, MONSTERS, Animation, Kind
 from agora.world.random import generator
 from agora.world.state import PLAYERS, Button, Control, Event
 from tests.arena import arena, played
@@ -63,7 +63,8 @@ def test_play_is_the_same_on_either_path_and_decides_every_four_ticks():
 def test_every_machine_plays_the_same_episode_without_torch():
     script = (
         "import sys, xxhash; from tests.agents.test_trained import with_policies\n"
-        "print(xxhash.xxh3_64_hexdigest(with_policies(2).outcomes.tobytes()), 'torch' in sys.modules)"
+        "digest = xxhash.xxh3_64_hexdigest(with_policies(2).outcomes.tobytes())\n"
+        "print(digest, 'torch' in sys.modules)"
     )
     output = subprocess.check_output([sys.executable, "-c", script], text=True)
     assert output.split() == ["d735c0ed39efedb2", "False"]
@@ -71,9 +72,12 @@ def test_every_machine_plays_the_same_episode_without_torch():
 
 @pytest.mark.parametrize("kind", [*MONSTERS, Kind.BOSS, *HEROES])
 def test_every_kind_closes_in_and_keeps_attacking(kind):
-    events = against_a_still_player(kind, 680, 500, 4 if kind >= Kind.SKELETON else 1).events
+    trajectory = against_a_still_player(kind, 680, 500, 4 if kind >= Kind.SKELETON else 1)
+    events, body = trajectory.events, trajectory.entities[:, PLAYERS]
+    strikes = np.isin(body.animation, [Animation.ATTACK, Animation.CAST]) & (body.phase == 0)
     hits = events[(events["event"] <= Event.PROJECTILE_HIT) & (events["slot"] == 0)]
-    assert len(hits) >= 3
+    # With 16 aims, a shot from afar can pass beside even a still target.
+    assert strikes.sum() >= 4 and len(hits) >= 2
     if kind not in (*MONSTERS, Kind.PALADIN):  # The paladin's ability heals, and it is unhurt.
         assert Event.ABILITY in events["event"]
 
