@@ -39,7 +39,7 @@ def main():
     options = arguments(__doc__)
     smoke, rounds = options.smoke, 1 if options.smoke else 3
     compare(
-        options.folder, "frames", rounds, episodes=1 if smoke else 3, ticks=20 if smoke else 300
+        options.folder, "frames", rounds, episodes=1 if smoke else 2, ticks=20 if smoke else 300
     )
     compare(options.folder, "ticks", rounds, episodes=2 if smoke else 42, frames=False)
     began = time.perf_counter()
@@ -47,7 +47,7 @@ def main():
     row("Seconds to score", f"{time.perf_counter() - began:.1f}")
     with tempfile.TemporaryDirectory(dir=options.folder) as folder, on_cores(2):
         train_agents(Path(folder, "warm"), AgentsConfig(steps=1, worlds=8, trials=1))
-        config = AgentsConfig(steps=2 if smoke else 24, worlds=32 if smoke else None, trials=1)
+        config = AgentsConfig(steps=2 if smoke else 16, worlds=32 if smoke else None, trials=1)
         result = train_agents(Path(folder, "run"), config)
     row("Training on two cores, decisions a second", f"{result['decisions_per_second']:,.0f}")
     row("  for each second of CPU time", f"{result['decisions_per_cpu_second']:,.0f}")

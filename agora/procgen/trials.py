@@ -48,9 +48,9 @@ _IN_SIGHT = 6 * CELL
 _CLEARANCE = 12
 
 
-def empty_worlds(seeds: Iterable[int]) -> Records:
+def empty_worlds(seeds: Iterable[int], first_theme: int = 0) -> Records:
     """A state with nobody in it for each map's seed. The themes take turns."""
-    maps = [generate(Theme(number % len(Theme)), seed) for number, seed in enumerate(seeds)]
+    maps = [generate(Theme(n % len(Theme)), seed) for n, seed in enumerate(seeds, first_theme)]
     states = zeros(STATE, len(maps))
     for number, level in enumerate(maps):
         states["map"][number] = level

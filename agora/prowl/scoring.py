@@ -84,10 +84,10 @@ def fixed_exam(count: int) -> Exam:
     for kinds, half in ((HUNTERS, slice(0, None, 2)), (FOLLOWERS, slice(1, None, 2))):
         setups["kind"][half] = kinds[(laps[half] // 5 + numbers[half]) % len(kinds)]
     for index, number in enumerate(numbers.tolist()):
-        maps, at, tries = empty, number, 0
-        while not begin_trial(states, index, maps, at, trials[index]):
-            at, tries = number % len(Theme), tries + 1
-            maps = empty_worlds(derive("spare map", index, tries, n) for n in range(at + 1))
+        level, theme, tries = empty[number : number + 1], number % len(Theme), 0
+        while not begin_trial(states, index, level, 0, trials[index]):
+            tries += 1
+            level = empty_worlds([derive("spare map", index, tries, theme)], theme)
     untimed = Exam(states, trials, np.full(2 * count, _LONGEST))
     planned = sit(untimed, Engine(), baseline(Baseline.PLANNER))
     return untimed._replace(deadlines=2 * planned.spent)
