@@ -39,7 +39,10 @@ START_EPISODES, START_STEPS = 300, 1500
 TEST_MAPS, TEST_GAMES, PILOT_GAMES = 128, 200, 60
 PILOT_WINS = (0.25, 0.5)
 MATCHES = {"5v5": (5, 5), "10v10": (10, 10), "9v10": (9, 10)}
-TEAM = replace(TRAIN, real_steps=50_000, imagined_steps=50_000, retraining=200, audits=8, games=0)
+FEW = replace(TRAIN, real_steps=50_000, imagined_steps=50_000, retraining=200, audits=8, games=0)
+MANY = replace(FEW, real_steps=30_000, imagined_steps=30_000, retraining=120, audits=6, worlds=10)
+"""A step of the larger matches holds twice the characters, and costs about twice as much."""
+BUDGETS = {"5v5": FEW, "10v10": MANY, "9v10": MANY}
 ARMS = {
     "control": {"task_curriculum": False, "model_curriculum": False, "gate": False},
     "prowl": {},
@@ -116,7 +119,7 @@ def pilot(folder, match):
 
     To save time, the engine stands in for their model.
     """
-    config, policies = replace(TEAM, **ARMS["control"], retraining=0, audits=1), []
+    config, policies = replace(BUDGETS[match], **ARMS["control"], retraining=0, audits=1), []
     for seed in PILOT_SEEDS:
         parts = training_parts(folder / "start", KL_WEIGHT, seed, Skirmish(MATCHES[match]))
         finished(replace(parts, model=Engine()), replace(config, seed=seed))
@@ -136,7 +139,7 @@ def team(folder, match, arm, seed):
     handicap = json.loads(result_path(folder, ("pilot", match)).read_text())["handicap"]
     game = Skirmish(MATCHES[match], handicap)
     parts = training_parts(folder / "start", KL_WEIGHT, seed, game)
-    history = finished(parts, replace(TEAM, **ARMS[arm], seed=seed))
+    history = finished(parts, replace(BUDGETS[match], **ARMS[arm], seed=seed))
     openings = game.begin([derive("test", seed, n) for n in range(TEST_GAMES)])
     wins, _ = count_wins(Engine(), game, parts.policy, openings, seed)
     return {"wins": wins, "games": TEST_GAMES, "handicap": handicap, "history": history}
