@@ -61,11 +61,11 @@ def test_harder_starts_rise_as_easy_ones_are_mastered():
     easy, hard, dull = Start(trace(0), 1.0, 0), Start(trace(1), 0.5, 0), Start(trace(2), 0.1, 0)
     curriculum, random = Curriculum(3, ranked=True), np.random.default_rng(0)
     curriculum.add([easy, hard, dull])
-    drawn = curriculum.draw(600, 0, random)
+    drawn = curriculum.draw(20_000, 0, random)
     assert drawn.count(easy) > drawn.count(hard) > drawn.count(dull)
     for _ in range(2):
         curriculum.record(easy, 0.0, 0)
-    drawn = curriculum.draw(600, 0, random)
+    drawn = curriculum.draw(20_000, 0, random)
     assert drawn.count(hard) > drawn.count(easy)
     curriculum.ranked = False
     assert curriculum.priorities(0) == pytest.approx([1 / 3] * 3)

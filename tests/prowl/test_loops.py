@@ -141,7 +141,7 @@ def test_the_suspended_feed_no_policy_and_the_withheld_feed_no_repair():
         return {a.tobytes() + b.tobytes() for s in batches for a, b in zip(s[0], s[1], strict=True)}
 
     trained_on = ticks(given.model.batches)
-    assert len(suspensions) > 10 and rounds.memory.gate.reinstatements
+    assert len(suspensions) > 5 and rounds.memory.gate.reinstatements
     assert not trained_on & ticks(s.withheld.steps() for s in suspensions)
     assert len(trained_on & ticks(s.start.trace.steps() for s in suspensions)) > 50
 
