@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from agora.errors import AgoraError
+from agora.models.flow.conditioning import BOOST
 from agora.models.flow.config import FRAMES, FlowConfig
 from agora.models.flow.network import FlowNetwork, Given, to_pixels
 from agora.models.learner import Learner, Metrics
@@ -18,8 +19,8 @@ from agora.tokenize.tokens import FIELDS, TOKENS
 
 LARGEST_SHARE = 0.05
 """Of the backbone's parameters."""
-GLANCES = 4
-"""Places that the decoder looks at."""
+GLANCES = 2
+"""Places that the decoder looks at. It also takes the largest and the mean over all patches."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,17 +60,23 @@ class Decoder(nn.Module):
         self.rows = nn.Parameter(0.3 * torch.randn(rows, 1, width))
         self.columns = nn.Parameter(0.3 * torch.randn(columns, width))
         self.glance = nn.Linear(width, GLANCES, bias=False)
+        self.gaze = nn.Parameter(torch.zeros(rows * columns, GLANCES))
         outputs = sum(count or 1 for count in config.choices)
         self.decide = nn.Sequential(
-            nn.LayerNorm(GLANCES * width),
-            nn.Linear(GLANCES * width, 2 * width),
+            nn.LayerNorm((GLANCES + 2) * width),
+            nn.Linear((GLANCES + 2) * width, 2 * width),
             nn.GELU(),
             nn.Linear(2 * width, outputs),
         )
 
     def forward(self, features_BLD: Tensor) -> Tensor:
+        # What all patches share is most of a feature, and says nothing.
+        features_BLD = features_BLD.float() - features_BLD.mean(dim=1, keepdim=True)
+        features_BLD = features_BLD * (features_BLD.square().mean(1, keepdim=True) + 1e-5).rsqrt()
         patches_BLD = F.gelu(self.narrow(features_BLD) + (self.rows + self.columns).flatten(0, 1))
-        return self.decide((self.glance(patches_BLD).softmax(dim=1).mT @ patches_BLD).flatten(1))
+        glances = (self.glance(patches_BLD) + BOOST * self.gaze).softmax(dim=1).mT @ patches_BLD
+        pooled = [glances.flatten(1), patches_BLD.amax(dim=1), patches_BLD.mean(dim=1)]
+        return self.decide(torch.cat(pooled, dim=1))
 
 
 class Player(nn.Module):
