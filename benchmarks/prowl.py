@@ -50,12 +50,12 @@ ARMS = {
 }
 
 
-def starting_model(folder):
+def starting_model(folder, steps):
     if not (folder / "start.done").exists():
         ordinary = CaptureConfig(episodes=START_EPISODES, frames=False, ai="bots")
         capture(folder / "capture", ordinary, workers=1)
         build_dataset([folder / "capture"], folder / "dataset", DatasetConfig(), workers=1)
-        config = TrainConfig(kind="sim", preset="small", steps=START_STEPS, threads=1)
+        config = TrainConfig(kind="sim", preset="small", steps=steps, threads=1)
         train(folder / "dataset", folder / "start", config)
         (folder / "start.done").touch()
 
@@ -165,22 +165,25 @@ def main():
     parser.add_argument("folder", type=Path, help="for the starting model and the results")
     parser.add_argument("--only", choices=["explore", "team", "tables"])
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--start-steps", type=int, default=START_STEPS, help="for a new folder")
+    parser.add_argument("--matches", nargs="+", choices=MATCHES, default=list(MATCHES))
+    parser.add_argument("--arms", nargs="+", choices=ARMS, default=list(ARMS))
     given = parser.parse_args()
     teams = [
         ("team", match, arm, seed)
         for seed in SEEDS
-        for match in MATCHES
-        for arm in ARMS
+        for match in given.matches
+        for arm in given.arms
         if arm != "no_gate" or match == "5v5"
     ]
-    pilots, explorers = [("pilot", m) for m in MATCHES], [("explore", seed) for seed in SEEDS]
+    pilots, explorers = [("pilot", m) for m in given.matches], [("explore", seed) for seed in SEEDS]
     stages = {
         None: [pilots, explorers + teams],
         "explore": [explorers],
         "team": [pilots, teams],
     }.get(given.only, [])
     if stages:
-        starting_model(given.folder)
+        starting_model(given.folder, given.start_steps)
         with multiprocessing.get_context("spawn").Pool(given.workers) as pool:
             for jobs in stages:
                 left = [

@@ -74,7 +74,7 @@ def agents(policy: str | None, sim: str | None, trials: int, as_json: bool) -> N
     Example:
       agora eval agents --policy runs/agents --sim runs/sim
     """
-    from agora.prowl.evaluate import ExamConfig, as_text, evaluate_agents
+    from agora.prowl.agents.evaluate import ExamConfig, as_text, evaluate_agents
 
     with working() as progress:
         makers = makers_for(sim, None, policy)

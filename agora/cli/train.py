@@ -142,8 +142,8 @@ def agents(out: str, sim: str | None, as_json: bool, **settings: Any) -> None:
       agora train agents --out runs/dreamt --sim runs/sim --from-shipped
     """
     with needing_extra("train"):
-        from agora.prowl.evaluate import as_table
-        from agora.prowl.train import AgentsConfig, train_agents
+        from agora.prowl.agents.evaluate import as_table
+        from agora.prowl.agents.train import AgentsConfig, train_agents
 
     with working() as progress:
         settings |= makers_for(sim, None)

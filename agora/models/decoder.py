@@ -56,7 +56,7 @@ class Decoder(nn.Module):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
         width, (rows, columns) = config.width, config.backbone.grid
-        self.narrow = nn.Linear(config.backbone.width, width)
+        self.narrow = nn.Linear(2 * config.backbone.width, width)
         self.rows = nn.Parameter(0.3 * torch.randn(rows, 1, width))
         self.columns = nn.Parameter(0.3 * torch.randn(columns, width))
         self.glance = nn.Linear(width, GLANCES, bias=False)
@@ -106,7 +106,9 @@ class Player(nn.Module):
             inputs = history.new_full(shape, torch.nan)
         conditions = self.backbone.condition(Given(history, zeros_B, inputs, stamps))
         blank = torch.zeros_like(history[:, :1]).expand(-1, FRAMES, -1, -1, -1)
-        return self.backbone.features(blank, zeros_B, conditions)
+        # The blocks may drop what a picture shows, because the backbone can copy its pixels.
+        first_BLD = conditions.patches - self.backbone.places
+        return torch.cat([first_BLD, self.backbone.features(blank, zeros_B, conditions)], dim=2)
 
 
 def compact(config: DecoderConfig) -> DecoderConfig:

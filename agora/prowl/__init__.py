@@ -1,1 +1,1 @@
-"""Reinforcement learning of the policies."""
+"""Reinforcement learning: the agents, and PROWL's loops on any world and on the dungeon."""

@@ -12,11 +12,11 @@ from agora.agents.network import SCRATCH, forward
 from agora.agents.trained import SHIPPED, Policies, Role, shipped
 from agora.engine.engine import Engine
 from agora.procgen.trials import AGENT, OTHER, Task
-from agora.prowl.course import Course
-from agora.prowl.quantize import to_floats, to_integers
-from agora.prowl.scoring import WINDOW, fixed_exam, stuck_decisions, wilson
-from agora.prowl.ship import ship
-from agora.prowl.train import AgentsConfig, train_agents
+from agora.prowl.agents.course import Course
+from agora.prowl.agents.quantize import to_floats, to_integers
+from agora.prowl.agents.scoring import WINDOW, fixed_exam, stuck_decisions, wilson
+from agora.prowl.agents.ship import ship
+from agora.prowl.agents.train import AgentsConfig, train_agents
 from agora.runtime.loading import load_policies
 from agora.store.progress import Progress
 from agora.tokenize.observations import ONE

@@ -5,8 +5,8 @@ import numpy as np
 from agora.agents.bots import attack_reach, fight
 from agora.agents.planner import aim_at, left_to_walk
 from agora.procgen.trials import AGENT, Task, empty_worlds
-from agora.prowl.crowds import Crowd, advance
-from agora.prowl.trials import FOLLOWERS, HUNTERS, TRIAL, begin_trial, direct, judge
+from agora.prowl.agents.crowds import Crowd, advance
+from agora.prowl.agents.trials import FOLLOWERS, HUNTERS, TRIAL, begin_trial, direct, judge
 from agora.tokenize.memory import Focus
 from agora.tokenize.sight import paces
 from agora.world.kernel import kernel

@@ -16,8 +16,8 @@ from agora.agents.trained import Policies, decide_one, memories_for
 from agora.engine.engine import Engine
 from agora.errors import AgoraError
 from agora.procgen.trials import AGENT, OTHER, Task, empty_worlds
-from agora.prowl.crowds import advance
-from agora.prowl.trials import FOLLOWERS, HUNTERS, TRIAL, begin_trial, direct, judge
+from agora.prowl.agents.crowds import advance
+from agora.prowl.agents.trials import FOLLOWERS, HUNTERS, TRIAL, begin_trial, direct, judge
 from agora.store.manifests import Json
 from agora.world.actions import as_actions
 from agora.world.kernel import kernel

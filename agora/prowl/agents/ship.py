@@ -1,4 +1,4 @@
-"""Make a finished run the package's own policies: `python -m agora.prowl.ship RUN`."""
+"""Make a finished run the package's own policies: `python -m agora.prowl.agents.ship RUN`."""
 
 import json
 import sys
@@ -30,7 +30,7 @@ def ship(run: Path, target: Path = SHIPPED) -> None:
 
 if __name__ == "__main__":
     if len(sys.argv) != 2:
-        sys.exit("usage: python -m agora.prowl.ship RUN")
+        sys.exit("usage: python -m agora.prowl.agents.ship RUN")
     try:
         ship(Path(sys.argv[1]))
     except AgoraError as error:

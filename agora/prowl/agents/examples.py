@@ -11,8 +11,8 @@ from torch import nn
 
 from agora.agents.planner import best_move
 from agora.procgen.trials import AGENT
-from agora.prowl.course import Course, advise, near_enough
-from agora.prowl.crowds import as_floats
+from agora.prowl.agents.course import Course, advise, near_enough
+from agora.prowl.agents.crowds import as_floats
 from agora.prowl.distributions import Choices
 from agora.prowl.ppo import PPO
 from agora.store.drafts import put_file, sweep

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from agora.agents.trained import Troupe, shipped
 from agora.capture.plugins import Maker, blaming_plugins, make
 from agora.engine.engine import Engine
-from agora.prowl.scoring import (
+from agora.prowl.agents.scoring import (
     TRIALS,
     Baseline,
     baseline,

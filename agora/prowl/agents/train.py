@@ -16,12 +16,12 @@ from agora.agents.trained import Policies, Role, shipped
 from agora.capture.plugins import Maker, blaming_plugins, make
 from agora.engine.engine import Engine
 from agora.errors import AgoraError
-from agora.prowl.course import Course
+from agora.prowl.agents.course import Course
+from agora.prowl.agents.examples import gather, imitate, store
+from agora.prowl.agents.quantize import to_floats, to_integers
+from agora.prowl.agents.scoring import SCORES, TRIALS, fixed_exam, sit, summarize, trained
 from agora.prowl.distributions import Choices
-from agora.prowl.examples import gather, imitate, store
 from agora.prowl.ppo import PPO, PPOConfig, Rollout
-from agora.prowl.quantize import to_floats, to_integers
-from agora.prowl.scoring import SCORES, TRIALS, fixed_exam, sit, summarize, trained
 from agora.runtime.runs import (
     LAYOUTS,
     RUN_VERSION,

@@ -1,0 +1,1 @@
+"""Training and scoring the monster and companion policies."""
