@@ -1,6 +1,7 @@
 """Small captures and datasets, made once. Tests that change one work on a copy."""
 
 import os
+import signal
 
 import pytest
 
@@ -14,6 +15,8 @@ from tests.once import made_once
 
 # The models here are small, and on a busy machine PyTorch's threads mostly wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 FIRST = ("runtime/test_evaluation.py", "test_scaling.py", "test_farm.py", "benchmark", "runtime/")
 

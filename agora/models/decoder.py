@@ -70,12 +70,13 @@ class Decoder(nn.Module):
         )
 
     def forward(self, features_BLD: Tensor) -> Tensor:
-        # What all patches share is most of a feature, and says nothing.
-        features_BLD = features_BLD.float() - features_BLD.mean(dim=1, keepdim=True)
+        # What all patches share is most of a feature, and would hide how they differ.
+        shared_BD = features_BLD.float().mean(dim=1)
+        features_BLD = features_BLD - shared_BD[:, None]
         features_BLD = features_BLD * (features_BLD.square().mean(1, keepdim=True) + 1e-5).rsqrt()
         patches_BLD = F.gelu(self.narrow(features_BLD) + (self.rows + self.columns).flatten(0, 1))
         glances = (self.glance(patches_BLD) + BOOST * self.gaze).softmax(dim=1).mT @ patches_BLD
-        pooled = [glances.flatten(1), patches_BLD.amax(dim=1), patches_BLD.mean(dim=1)]
+        pooled = [glances.flatten(1), patches_BLD.amax(dim=1), self.narrow(shared_BD)]
         return self.decide(torch.cat(pooled, dim=1))
 
 

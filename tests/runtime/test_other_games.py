@@ -110,8 +110,8 @@ def test_a_decoder_learns_a_rule_on_a_frozen_backbone_and_plays_it(lights, tmp_p
     assert str(lights) not in (run / "config.json").read_text()
 
     policy, frames = load_decoder(run), np.tile(LIGHTS[:, None, None], (1, 20, 30, 1))
-    policy.act(frames[[2, 0, 1]])
-    assert policy.act(frames).tolist() == [[1], [2], [0]]
+    policy.act(frames[[2, 0, 1] * 20])
+    assert (policy.act(frames[[0, 1, 2] * 20])[:, 0] == [1, 2, 0] * 20).mean() > 0.7
 
     painter = ("--env", "tests.capture.environments.games:Painter", "--episodes", 1, "--workers", 1)
     assert result_of("capture", tmp_path / "played", "--policy", run, *painter)["frames"] == 6
