@@ -16,8 +16,10 @@ import numpy as np
 import xxhash
 
 from agora.errors import AgoraError, needing_extra
+from agora.store.drafts import PARTIAL, put_file, sweep
 from agora.store.folders import Folder
 from agora.store.manifests import Json
+from agora.store.schema import check_settings
 from agora.tokenize.observations import FEATURES, OBSERVATION_VERSION
 from agora.tokenize.simulation import SIMULATION_VERSION
 from agora.tokenize.tokens import FIELDS, TOKENS, TOKENS_VERSION
@@ -60,6 +62,22 @@ def read_config(run: Path, *kinds: str) -> Json:
             f"{json.dumps(LAYOUTS.get(found))}: train it again"
         )
     return config
+
+
+def claim_run(folder: Folder, description: Json) -> Path:
+    """Make a new folder this run, or check that it already is."""
+    run = Path(folder.url)
+    if not folder.local:
+        raise AgoraError(f"a run needs a folder on a disk, not {folder}")
+    with folder.writing():
+        if folder.exists(CONFIG):
+            check_settings(folder, read_config(run, description["kind"]), description)
+        elif run.is_file() or set(folder.names()) - {PARTIAL}:
+            raise AgoraError(f"{run} holds something that is not a run: name a new or empty folder")
+        else:
+            put_file(folder, CONFIG, json.dumps(description, indent=1).encode())
+            sweep(folder)
+    return run
 
 
 def save_arrays(path: Path, arrays: Arrays, notes: Json) -> None:

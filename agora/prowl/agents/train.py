@@ -27,13 +27,14 @@ from agora.runtime.runs import (
     RUN_VERSION,
     TRAINING,
     WEIGHTS,
+    claim_run,
     load_arrays,
     read_notes,
     save_arrays,
 )
 from agora.runtime.training.logs import Log
 from agora.runtime.training.loop import SAVE_SECONDS, held_interrupt
-from agora.runtime.training.train import DEFAULT_MINUTES, claim_run
+from agora.runtime.training.train import DEFAULT_MINUTES
 from agora.store.drafts import sole_writer
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json

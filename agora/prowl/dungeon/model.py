@@ -8,10 +8,9 @@ import torch
 from agora.models.optimizer import AveragingAdamW
 from agora.models.simulation import Simulation, SimulationConfig, SimulationLearner
 from agora.prowl.loops.protocols import Steps
-from agora.prowl.loops.run import claim
 from agora.prowl.loops.traces import join
 from agora.runtime.loading import load_network
-from agora.runtime.runs import WEIGHTS, read_config, read_notes, save_arrays
+from agora.runtime.runs import WEIGHTS, claim_run, read_config, read_notes, save_arrays
 from agora.runtime.training.simulation_feed import interest
 from agora.runtime.world_server import WorldServer
 from agora.store.folders import Folder
@@ -74,7 +73,7 @@ class TunableSimulation(WorldServer):
 
     def save_run(self, folder: Folder, steps: int) -> None:
         """An ordinary run's folder, for whatever takes `--sim`."""
-        run = claim(folder, self.config | {"fine_tuned_from": self.digest})
+        run = claim_run(folder, self.config | {"fine_tuned_from": self.digest})
         save_arrays(run / WEIGHTS, _arrays(self._learner.export()), {"steps": steps})
 
 

@@ -11,10 +11,10 @@ from agora.errors import AgoraError
 from agora.prowl.dungeon.games import Skirmish
 from agora.prowl.dungeon.orders import FEATURES, TEAM_ORDERS
 from agora.prowl.loops.learner import SETTINGS, PPOLearner
-from agora.prowl.loops.run import claim
 from agora.runtime.runs import (
     RUN_VERSION,
     WEIGHTS,
+    claim_run,
     load_arrays,
     read_config,
     read_notes,
@@ -33,7 +33,7 @@ def new_team(seed: int = 0) -> PPOLearner:
 
 
 def save_team(folder: Folder, team: PPOLearner) -> None:
-    run = claim(folder, {"kind": KIND, "format_version": RUN_VERSION, "tokens": None})
+    run = claim_run(folder, {"kind": KIND, "format_version": RUN_VERSION, "tokens": None})
     save_arrays(run / WEIGHTS, team.state(), {})
 
 

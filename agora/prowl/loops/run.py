@@ -7,19 +7,17 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from agora.errors import AgoraError
 from agora.prowl.loops.config import ProwlConfig
 from agora.prowl.loops.memory import CLASSES, Memory
 from agora.prowl.loops.protocols import Chooser, Discrepancy, Game, Learner, Model
 from agora.prowl.loops.report import Clip, write_report
 from agora.prowl.loops.rounds import Parts, Rounds
 from agora.prowl.loops.saving import load_tree, save_tree
-from agora.runtime.runs import CONFIG, RUN_VERSION, read_config
-from agora.store.drafts import PARTIAL, put_file, sole_writer, sweep
+from agora.runtime.runs import RUN_VERSION, claim_run
+from agora.store.drafts import put_file, sole_writer, sweep
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress
-from agora.store.schema import check_settings
 from agora.world.protocols import World
 
 KIND = "prowl"
@@ -53,7 +51,7 @@ def run_prowl(
     networks |= {"explorer": explorer} if config.model_curriculum else {}
     description = {"kind": KIND, "format_version": RUN_VERSION, "tokens": None}
     description |= asdict(config) | (settings or {})
-    checkpoint = claim(folder, description) / CHECKPOINT
+    checkpoint = claim_run(folder, description) / CHECKPOINT
     with sole_writer(folder):
         if checkpoint.exists():
             stored = load_tree(checkpoint, CLASSES)
@@ -68,22 +66,6 @@ def run_prowl(
         put_file(folder, RESULTS, json.dumps(results, indent=1).encode())
         sweep(folder)
     return results
-
-
-def claim(folder: Folder, description: Json) -> Path:
-    """Make a new folder this run, or check that it already is."""
-    run = Path(folder.url)
-    if not folder.local:
-        raise AgoraError(f"a run needs a folder on a disk, not {folder}")
-    with folder.writing():
-        if folder.exists(CONFIG):
-            check_settings(folder, read_config(run, description["kind"]), description)
-        elif run.is_file() or set(folder.names()) - {PARTIAL}:
-            raise AgoraError(f"{run} holds something that is not a run: name a new or empty folder")
-        else:
-            put_file(folder, CONFIG, json.dumps(description, indent=1).encode())
-            sweep(folder)
-    return run
 
 
 def _play_rounds(rounds: Rounds, networks: dict[str, Any], path: Path, progress: Progress) -> None:

@@ -1,7 +1,6 @@
 """From a dataset and a preset's name to a trained run."""
 
 import contextlib
-import json
 import math
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -13,7 +12,13 @@ from torch import Tensor
 from agora.capture.farm import allowed_cores
 from agora.errors import AgoraError
 from agora.runtime.actions import describe_game
-from agora.runtime.runs import CONFIG, LAYOUTS, OPENINGS, RUN_VERSION, read_config, save_arrays
+from agora.runtime.runs import (
+    LAYOUTS,
+    OPENINGS,
+    RUN_VERSION,
+    claim_run,
+    save_arrays,
+)
 from agora.runtime.splits import check_tokens
 from agora.runtime.training.decoder_feed import load_backbone
 from agora.runtime.training.flow_feed import openings
@@ -25,11 +30,11 @@ from agora.runtime.training.ranks import ALONE, Ranks
 from agora.runtime.training.scaling import Scaling
 from agora.runtime.training.trainer import Trainer
 from agora.store.collection import Data, open_data
-from agora.store.drafts import PARTIAL, put_file, sole_writer, sweep
+from agora.store.drafts import sole_writer
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress
-from agora.store.schema import HEADER, check_settings
+from agora.store.schema import HEADER
 
 DEFAULT_MINUTES = 10
 MOST_READERS = 8
@@ -215,15 +220,3 @@ def share_cores(hardware: Hardware) -> tuple[int, int]:
     if hardware.device.type == "cpu":
         return spare, 1 + spare // 8
     return 1, min(spare, MOST_READERS)
-
-
-def claim_run(folder: Folder, description: Json) -> None:
-    """Make a new folder this run, or check that it already is."""
-    run = Path(folder.url)
-    if folder.exists(CONFIG):
-        check_settings(folder, read_config(run, description["kind"]), description)
-    elif run.is_file() or set(folder.names()) - {PARTIAL}:
-        raise AgoraError(f"{run} holds something that is not a run: name a new or empty folder")
-    else:
-        put_file(folder, CONFIG, json.dumps(description, indent=1).encode())
-        sweep(folder)
