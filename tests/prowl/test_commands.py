@@ -25,8 +25,10 @@ SMALL += ("--real-steps", 384, "--retraining", 3)
 
 
 @pytest.fixture
-def sim(request):
-    return request.getfixturevalue("sim_run")
+def sim(request, tmp_path_factory):
+    """A copy, as a test on the other worker may resume the shared run and add to its logs."""
+    copy = tmp_path_factory.mktemp("given") / "sim"
+    return shutil.copytree(request.getfixturevalue("sim_run"), copy)
 
 
 def test_exploring_gives_a_model_and_a_capture_that_other_commands_take(sim, tmp_path):
