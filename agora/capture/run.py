@@ -67,7 +67,7 @@ def _default_workers(config: Config, episodes: int) -> int:
 
 def _missing(root: Folder, config: Config) -> list[int]:
     folder, ids = root / EPISODES, config.episode_ids(range(config.total))
-    present = {name for name in folder.names() if folder.exists(f"{name}/{MANIFEST}")}
+    present = set(folder.holding(MANIFEST))
     return [number for number, name in enumerate(ids) if name not in present]
 
 

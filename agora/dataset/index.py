@@ -16,7 +16,8 @@ from agora.store.coverage import RecordedStatistics, Statistics
 from agora.store.drafts import put_file
 from agora.store.episode import Episode
 from agora.store.folders import Folder
-from agora.store.manifests import MANIFEST, Json, Part, digest_of, seal
+from agora.store.manifests import MANIFEST, Json, digest_of, seal
+from agora.store.parts import Part
 from agora.store.progress import Progress
 from agora.store.schema import read_header
 

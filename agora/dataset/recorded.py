@@ -15,8 +15,10 @@ from agora.store.manifests import Json
 from agora.store.pictures import resize
 from agora.store.schema import HEADER, read_header
 from agora.store.states import STATE_PLACES, conform, wider
-from agora.store.streams import Layout, StreamWriter, open_stream
-from agora.store.tables import TablesWriter, column_names
+from agora.store.stream_writer import StreamWriter
+from agora.store.streams import Layout, open_stream
+from agora.store.table_writer import TablesWriter
+from agora.store.tables import column_names
 from agora.store.writer import FRAMES, content_digest
 
 _GREYS = np.repeat(np.arange(256, dtype=np.uint8), 3).reshape(256, 3)

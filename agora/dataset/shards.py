@@ -14,11 +14,13 @@ from agora.store.collection import SHARDS
 from agora.store.drafts import Draft
 from agora.store.episode import SCENE, WALL_GRIDS, Episode
 from agora.store.folders import Folder
-from agora.store.manifests import Json, Part
+from agora.store.manifests import Json
+from agora.store.parts import Part
 from agora.store.pictures import resize
 from agora.store.schema import ENGINE, VERSIONS
-from agora.store.streams import Layout, StreamWriter, open_stream, picture_layout
-from agora.store.tables import TablesWriter
+from agora.store.stream_writer import StreamWriter
+from agora.store.streams import Layout, open_stream, picture_layout
+from agora.store.table_writer import TablesWriter
 from agora.store.writer import FRAMES, content_digest
 from agora.tokenize.scene import scenes
 from agora.tokenize.tokens import FIELDS, TOKENS

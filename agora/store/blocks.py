@@ -6,7 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from agora.errors import AgoraError
-from agora.store.tables import Tables, TablesDigest, text_to_arrow, to_arrow
+from agora.store.table_writer import TablesDigest, text_to_arrow, to_arrow
+from agora.store.tables import Tables
 from agora.world.records import Record, Records, blank, zeros
 from agora.world.state import (
     ACTION,

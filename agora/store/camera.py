@@ -9,7 +9,8 @@ from agora.errors import AgoraError
 from agora.store.manifests import Json
 from agora.store.pictures import LONGEST_SIDE, expand, resize
 from agora.store.schema import OWN_ACTIONS
-from agora.store.streams import CHUNK_ROWS, Layout, StreamWriter, picture_layout
+from agora.store.stream_writer import StreamWriter
+from agora.store.streams import CHUNK_ROWS, Layout, picture_layout
 from agora.tokenize.scene import scenes
 from agora.world.protocols import Renderer
 from agora.world.trajectory import Trajectory

@@ -14,7 +14,8 @@ from agora.store.coverage import RecordedStatistics, Statistics
 from agora.store.drafts import put_file
 from agora.store.episode import Episode
 from agora.store.folders import Folder, Location
-from agora.store.manifests import MANIFEST, Json, Part, digest_of, inside, seal, unseal
+from agora.store.manifests import MANIFEST, Json, digest_of, inside, seal, unseal
+from agora.store.parts import Part
 from agora.store.schema import read_header
 from agora.store.states import STATE_PLACES
 from agora.store.writer import EPISODES
@@ -138,11 +139,8 @@ class Capture(Data):
         super().__init__(root, header)
         folder = root / EPISODES
         # Only on an object store is a folder with no manifest a draft, and not damage.
-        found = {
-            name
-            for name in folder.names()
-            if not name.startswith(".") and (root.local or folder.exists(f"{name}/{MANIFEST}"))
-        }
+        names = folder.names() if root.local else folder.holding(MANIFEST)
+        found = {name for name in names if not name.startswith(".")}
         self.ids = sorted(found.union(finished_ids(root)), key=lambda name: (len(name), name))
 
     def _episode(self, position: int) -> Episode:

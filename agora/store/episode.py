@@ -12,7 +12,8 @@ from agora.errors import AgoraError
 from agora.store.blocks import NEEDED, from_tables, map_from_table
 from agora.store.camera import shown_ticks
 from agora.store.games import ACTION_PLACES, ACTION_RESULTS
-from agora.store.manifests import MANIFEST, Json, Part
+from agora.store.manifests import MANIFEST, Json
+from agora.store.parts import Part
 from agora.store.pictures import expand
 from agora.store.streams import Stream, open_stream
 from agora.store.tables import Tables, column_names, read_blocks

@@ -59,6 +59,10 @@ class Folder:
         except FileNotFoundError:
             return []
 
+    def holding(self, file_name: str) -> list[str]:
+        """The folders directly inside that hold such a file, sorted."""
+        return [name for name in self.names() if self.exists(f"{name}/{file_name}")]
+
     def sizes(self) -> dict[str, int]:
         """The size of every file below, by its name from here."""
         system, path = self._remote("")

@@ -27,8 +27,9 @@ from agora.store.games import begin_recording as begin_recording
 from agora.store.games import layout_of as layout_of
 from agora.store.manifests import Json, digest_of, inside
 from agora.store.states import StateLog
-from agora.store.streams import CHUNK_ROWS, ThreadedStreamWriter
-from agora.store.tables import TablesDigest, TablesWriter, values_to_arrow
+from agora.store.stream_writer import ThreadedStreamWriter
+from agora.store.streams import CHUNK_ROWS
+from agora.store.table_writer import TablesDigest, TablesWriter, values_to_arrow
 from agora.store.writer import EPISODES, content_digest
 
 Pictures: TypeAlias = Mapping[str, "Sequence[np.ndarray] | np.ndarray"]

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from agora.errors import AgoraError
-from agora.store.tables import TablesDigest, values_to_arrow
+from agora.store.table_writer import TablesDigest, values_to_arrow
 
 STATE_PLACES = {"episode": "string", "tick": "int32", "slot": "int16", "entity": "string"}
 MOST_COLUMNS = 1024

@@ -8,7 +8,7 @@ from agora.errors import AgoraError
 from agora.store.collection import FINISHED, SHARDS, Dataset, open_data
 from agora.store.episode import Episode
 from agora.store.folders import Folder, Location
-from agora.store.manifests import Part
+from agora.store.parts import Part
 from agora.store.progress import SILENT, Progress
 from agora.store.schema import HEADER
 from agora.store.streams import CHUNK_ROWS, open_stream

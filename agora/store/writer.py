@@ -11,8 +11,8 @@ from agora.store.drafts import Draft
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json, digest_of, inside
 from agora.store.schema import VERSIONS, claim, game_schema
-from agora.store.streams import StreamWriter
-from agora.store.tables import TablesDigest, TablesWriter
+from agora.store.stream_writer import StreamWriter
+from agora.store.table_writer import TablesDigest, TablesWriter
 from agora.world.protocols import Renderer
 from agora.world.state import End, Mode
 from agora.world.terrain import Theme

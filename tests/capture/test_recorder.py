@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import agora
 from agora.store import recording
-from agora.store.streams import StreamWriter
+from agora.store.stream_writer import StreamWriter
 from tests import other_game
 from tests.commands import result_of
 

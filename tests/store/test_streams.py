@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 from agora.errors import AgoraError
 from agora.store.drafts import Draft
 from agora.store.folders import Folder
-from agora.store.manifests import Part
-from agora.store.streams import Layout, StreamWriter, open_stream
+from agora.store.parts import Part
+from agora.store.stream_writer import StreamWriter
+from agora.store.streams import Layout, open_stream
 
 LAYOUT = Layout((3, 5), "int16", ("view", "y", "x"))
 

@@ -17,7 +17,8 @@ from agora.store.collection import Data, mark_finished
 from agora.store.drafts import sweep
 from agora.store.folders import Folder, Location
 from agora.store.games import Game, begin_recording
-from agora.store.manifests import MANIFEST, Json, Part, digest_of
+from agora.store.manifests import MANIFEST, Json, digest_of
+from agora.store.parts import Part
 from agora.store.progress import SILENT, Progress, readable_size
 from agora.store.recording import RecordingWriter, check_views
 from agora.store.schema import HEADER, check_settings, check_target, read_header

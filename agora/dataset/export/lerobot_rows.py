@@ -10,7 +10,7 @@ from agora.dataset.export.contents import Arrays, Contents, total_reward
 from agora.dataset.export.streams import ViewStream
 from agora.store.episode import SCENE, Episode
 from agora.store.manifests import Json
-from agora.store.tables import to_arrow
+from agora.store.table_writer import to_arrow
 
 _WINDOW_BYTES = 16 << 20
 

@@ -1,0 +1,75 @@
+"""Reading the files of a finished folder, checked against its manifest."""
+
+import functools
+from dataclasses import dataclass
+
+import xxhash
+
+from agora.errors import AgoraError
+from agora.store.folders import Folder
+from agora.store.manifests import MANIFEST, Json, listed_files, unseal
+
+
+@dataclass(frozen=True)
+class Part:
+    """A finished folder: an episode of a capture, or a shard or the root of a dataset."""
+
+    folder: Folder
+
+    def manifest(self) -> Json:
+        manifest = unseal(self.folder, MANIFEST)
+        self.__dict__["files"] = listed_files(manifest, self.folder.path(MANIFEST))
+        return manifest
+
+    @functools.cached_property
+    def files(self) -> dict[str, Json]:
+        return self.manifest()["files"]
+
+    @property
+    def total_size(self) -> int:
+        return self.folder.size(MANIFEST) + sum(entry["bytes"] for entry in self.files.values())
+
+    def entry(self, name: str) -> Json:
+        if name not in self.files:
+            raise AgoraError(f"{self.folder.path(MANIFEST)} does not list {name}")
+        return self.files[name]
+
+    def size(self, name: str) -> int:
+        """A file's size, which must be what the manifest says."""
+        expected, found = self.entry(name)["bytes"], self.folder.size(name)
+        if found != expected:
+            raise self.damaged(name, f"it has {found} bytes where {expected} were written")
+        return found
+
+    def fetch(self, name: str, start: int, length: int) -> bytes:
+        """Some of a file, for the caller to check."""
+        return self.folder.read(name, start, length)
+
+    def read(self, name: str) -> bytes:
+        """A whole file, checked."""
+        data = self.fetch(name, 0, self.size(name))
+        if xxhash.xxh3_64_hexdigest(data) != self.files[name]["xxh3"]:
+            raise self.damaged(name, "its checksum does not match")
+        return data
+
+    def read_tail(self, name: str) -> bytes:
+        """The end of a file that has a checksum for it, such as a Parquet footer."""
+        size, entry = self.size(name), self.files[name]
+        start = min(max(entry.get("tail_start", 0), 0), size)
+        data = self.fetch(name, start, size - start)
+        if xxhash.xxh3_64_hexdigest(data) != entry.get("tail_xxh3", entry["xxh3"]):
+            raise self.damaged(name, "the checksum of its footer does not match")
+        return data
+
+    def check(self, name: str) -> None:
+        """Check a file of any size."""
+        self.size(name)
+        checksum = xxhash.xxh3_64()
+        with self.folder.open(name) as file, self.folder.reading(name):
+            while data := file.read(1 << 20):
+                checksum.update(data)
+        if checksum.hexdigest() != self.files[name]["xxh3"]:
+            raise self.damaged(name, "its checksum does not match")
+
+    def damaged(self, name: str, why: str) -> AgoraError:
+        return AgoraError(f"{self.folder.path(name)} is damaged: {why}")
