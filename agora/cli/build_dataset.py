@@ -22,9 +22,15 @@ from agora.cli.output import show, totals, warn, working
     "--event", "events", multiple=True, metavar="NAME", help="Keep episodes with one of these."
 )
 @workers_option
+@click.option("--scheduler", metavar="DASK", help="Build on the Dask cluster at this address.")
 @json_option
 def command(
-    captures: tuple[str, ...], out: str, workers: int | None, as_json: bool, **settings: Any
+    captures: tuple[str, ...],
+    out: str,
+    workers: int | None,
+    scheduler: str | None,
+    as_json: bool,
+    **settings: Any,
 ) -> None:
     """Turn CAPTURES into shards with splits, statistics and a card.
 
@@ -42,7 +48,7 @@ def command(
 
     with working() as progress:
         config = DatasetConfig(**settings)
-        summary = summarize(build_dataset(captures, out, config, workers, progress))
+        summary = summarize(build_dataset(captures, out, config, workers, progress, scheduler))
     for message in split_warnings(summary):
         warn(message)
     splits = ", ".join(f"{name} {split['episodes']:,}" for name, split in summary["splits"].items())
