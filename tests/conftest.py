@@ -12,6 +12,7 @@ from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
 from tests import other_game
 from tests.once import made_once
+from tests.s3 import s3, s3_server  # noqa: F401
 
 # The models here are small, and on a busy machine PyTorch's threads mostly wait for each other.
 os.environ.setdefault("OMP_NUM_THREADS", "1")
