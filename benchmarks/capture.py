@@ -15,6 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import floors
 import numpy as np
 import psutil
 import zarr
@@ -89,12 +90,17 @@ def one_core(folder, smoke):
     record("frames", "frames", episodes=1, ticks=20)
     build()
     peer_frames = 160 if smoke else 2400
+    states = {"episodes": 24 if smoke else 200, "frames": False, "modes": ("coop",)}
     jobs = {
         "frames": lambda: record("frames", "frames", episodes=2 if smoke else 14),
+        "compressing": lambda: floors.compressing_frames(folder / "frames"),
+        "drawing": lambda: floors.drawing(folder / "frames"),
         "build": build,
-        "states": lambda: record(
-            "states", "ticks", episodes=24 if smoke else 300, frames=False, modes=("coop",)
-        ),
+        "copying": lambda: floors.copying(folder / "frames", fresh(folder / "copy")),
+        "states": lambda: record("states", "ticks", **states),
+        "bots": lambda: record("bots", "ticks", ai="bots", **states),
+        "playing": lambda: floors.playing(CaptureConfig(**states)),
+        "columns": lambda: floors.compressing_tables(folder / "states"),
     }
     with contextlib.ExitStack() as stack:
         if importlib.util.find_spec("vizdoom"):
@@ -105,15 +111,21 @@ def one_core(folder, smoke):
     row("Capture at 640x480, lossless", f"{rates['frames']:,.0f} frames/s")
     frame_bytes = disk_bytes(folder / "frames") / totals["frames"]["frames"]
     row("  bytes a frame, everything included", f"{frame_bytes / 1000:.1f} kB")
+    row("  zstd alone, on the same frames", f"{rates['compressing']:,.0f} frames/s")
+    row("  drawing alone", f"{rates['drawing']:,.0f} frames/s")
     if "peer" in rates:
         row("ViZDoom into Zarr with LZ4", f"{rates['peer']:,.0f} frames/s")
         row("  bytes a frame", f"{disk_bytes(folder / 'peer') / peer_frames / 1000:.1f} kB")
         row("Capture against ViZDoom", f"{rates['frames'] / rates['peer']:.2f}x")
     else:
         row("ViZDoom into Zarr with LZ4", "skipped: vizdoom is not installed")
-    row("--no-frames, 20 bots, stored", f"{rates['states']:,.0f} ticks/s")
+    row("--no-frames, 20 bots, stored", f"{rates['bots']:,.0f} ticks/s")
+    row("--no-frames, 4 bots and 16 trained AI characters", f"{rates['states']:,.0f} ticks/s")
     row("  bytes a tick", f"{disk_bytes(folder / 'states') / totals['states']['ticks']:.0f}")
+    row("  maps and play alone", f"{rates['playing']:,.0f} ticks/s")
+    row("  zstd alone, on the same columns", f"{rates['columns']:,.0f} ticks/s")
     row("build-dataset", f"{rates['build']:,.0f} frames/s")
+    row("  copying the capture alone", f"{rates['copying']:,.0f} frames/s")
     row("build-dataset against capture", f"{rates['build'] / rates['frames']:.2f}x")
     return rates["frames"] / (totals["frames"]["frames"] / totals["frames"]["episodes"])
 

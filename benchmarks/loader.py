@@ -9,6 +9,7 @@ import functools
 import tempfile
 from pathlib import Path
 
+import floors
 import numpy as np
 import zarr
 from measuring import arguments, median_rates, on_cores, row
@@ -66,6 +67,7 @@ def main():
             "Clips, with actions and scenes, all views in step": clips(views="all"),
         }
         jobs = {label: functools.partial(read_clips, one, picks) for label, one in ours.items()}
+        jobs["zstd alone, on the same windows"] = lambda: floors.decoding(data, windows, LENGTH)
         baseline = "RGB Zarr with LZ4 and chunks of 1, frames only"
         jobs[baseline] = lambda: sum(len(peer(window)) for window in windows)
         rates = median_rates(jobs, 3)

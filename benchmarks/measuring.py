@@ -32,9 +32,14 @@ def on_cores(count):
 
 
 def rate(job):
-    """What a job returns, a count, for each second that it took by the wall clock."""
+    """What a job returns, a count, for each second that it took by the wall clock.
+
+    A job that times only a part of itself returns those seconds too.
+    """
     began = time.perf_counter()
-    return job() / (time.perf_counter() - began)
+    result = job()
+    count, seconds = result if isinstance(result, tuple) else (result, time.perf_counter() - began)
+    return count / seconds
 
 
 def median_rates(jobs, rounds):

@@ -70,7 +70,8 @@ def build_shard(
 
 class _Shard:
     def __init__(self, draft: Draft, first: Episode, config: DatasetConfig) -> None:
-        self._config, self._tables, self._engine = config, TablesWriter(draft), EngineRenderer()
+        self._config, self._engine = config, EngineRenderer()
+        self._tables = TablesWriter(draft, nullable=False)
         self._streams = {
             name: StreamWriter(draft, name, layout, 1 if name == WALL_GRIDS else first.views)
             for name, layout in stream_layouts(first, config).items()

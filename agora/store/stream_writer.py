@@ -33,6 +33,13 @@ _JOBS, _JOB_BYTES = 3, 1 << 28
 _thread = threading.local()
 
 
+def compressor_for(layout: Layout) -> zstandard.ZstdCompressor:
+    if layout.palette:
+        return zstandard.ZstdCompressor(compression_params=_FOR_INDICES)
+    # Scene tokens and wall grids come out as small at the quickest level.
+    return zstandard.ZstdCompressor(LEVEL if layout.dtype == "uint8" else 1)
+
+
 class StreamWriter:
     """Episodes one after another, each starting on a chunk of its own."""
 
@@ -43,8 +50,7 @@ class StreamWriter:
         self.layout, self._draft, self._name, self._views = layout, draft, name, views
         self._sink = draft.create(shard_file(name, layout))
         self._places: list[list[tuple[int, int]]] = [[] for _ in range(views)]
-        tuning = _FOR_INDICES if layout.palette else None
-        self._compressor = zstandard.ZstdCompressor(LEVEL, compression_params=tuning)
+        self._compressor = compressor_for(layout)
         self._end = 0
         self._begin_episode()
 

@@ -70,7 +70,7 @@ class EpisodeWriter:
         }
         self._root, self._renderer, self._open = root, renderer, True
         self._draft = Draft(root, f"{EPISODES}/{name}")
-        self._tables, self._digest = TablesWriter(self._draft), TablesDigest()
+        self._tables, self._digest = TablesWriter(self._draft, nullable=False), TablesDigest()
         self._counts = EpisodeCounts()
         self._filming: tuple[Camera, StreamWriter] | None = None
         self._last = b""
