@@ -1,5 +1,6 @@
 """A `Trajectory` as tables and back, bit for bit, with no rule of the game involved."""
 
+import contextlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow as pa
 from agora.errors import AgoraError
 from agora.store.table_writer import TablesDigest, text_to_arrow, to_arrow
 from agora.store.tables import Tables
+from agora.world.checks import check_trajectory
 from agora.world.records import Record, Records, blank, zeros
 from agora.world.state import (
     ACTION,
@@ -101,8 +103,15 @@ def to_tables(block: Trajectory, tick: int, digest: TablesDigest) -> Tables:
 
 def from_tables(tables: Tables, level: Record, tick: int, ticks: int) -> Trajectory:
     """The block that starts at `tick`, from at least the NEEDED columns of its tables."""
-    if len(tables["actions"]) != ticks * CHARACTERS:
-        raise AgoraError(f"a block of {ticks} ticks has {len(tables['actions'])} rows of actions")
+    with _describing(f"the tables from tick {tick} on do not describe {ticks} ticks of play"):
+        if len(tables["actions"]) != ticks * CHARACTERS:
+            raise AgoraError(f"there are {len(tables['actions'])} rows of actions")
+        block = _assemble(tables, level, tick, ticks)
+        check_trajectory(block)
+    return block
+
+
+def _assemble(tables: Tables, level: Record, tick: int, ticks: int) -> Trajectory:
     start = np.zeros(1, STATE)
     _fill(start, tables["starts"])
     start["map"] = level
@@ -144,8 +153,18 @@ def table_types() -> dict[str, dict[str, str]]:
 
 def map_from_table(table: pa.Table) -> Record:
     level = zeros(MAP, 1)
-    _fill(level.view(np.ndarray), table)
+    with _describing("the map's table does not describe a map"):
+        _fill(level.view(np.ndarray), table)
     return level[0]
+
+
+@contextlib.contextmanager
+def _describing(problem: str) -> Iterator[None]:
+    """Tables can pass their checksums and still be nonsense, if another program wrote them."""
+    try:
+        yield
+    except (AgoraError, AttributeError, LookupError, TypeError, ValueError) as error:
+        raise AgoraError(f"{problem}: {error}") from None
 
 
 def _places(flat: np.ndarray, width: int, tick: int, slot: int) -> Columns:

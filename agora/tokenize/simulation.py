@@ -77,7 +77,17 @@ PAIR_FIELDS = {
 TARGETS = ("branch", "facing", "animation", "launch", "turn", "flight", "damage", "source")
 
 _ROW_WIDTH, _PAIR_WIDTH, _TARGET_WIDTH = len(ROW_FIELDS), len(PAIR_FIELDS), len(TARGETS)
-_ROOM = list(ROW_FIELDS).index("room_stopped")
+_row, _pair, _target = list(ROW_FIELDS).index, list(PAIR_FIELDS).index, TARGETS.index
+_KIND, _ANIMATION, _PHASE, _FACING = map(_row, ("kind", "animation", "phase", "facing"))
+_MOVE, _AIM, _BUTTON, _TEAM = map(_row, ("move", "aim", "button", "team"))
+_HEALTH, _COOLDOWN, _RESPAWN = map(_row, ("health", "cooldown", "respawn"))
+_HURT, _WOUND, _BLOW = map(_row, ("hurt", "wound", "blow"))
+_CLEAR, _ROOM = map(_row, ("clear_ticks", "room_stopped"))
+_RELATION, _DOWN, _UP = map(_pair, ("relation", "distance_down", "distance_up"))
+_AHEAD, _ASIDE, _DX, _DY, _AFTER = map(_pair, ("ahead", "aside", "dx", "dy", "after_whole"))
+_BRANCH, _NEXT_FACING, _NEXT_ANIMATION = map(_target, ("branch", "facing", "animation"))
+_LAUNCH, _TURN, _FLIGHT = map(_target, ("launch", "turn", "flight"))
+_DAMAGE, _SOURCE = map(_target, ("damage", "source"))
 _GRID_INDEX = np.array([OFFSETS.index(n) if n in OFFSETS else 0 for n in range(-8, 9)])
 
 
@@ -137,7 +147,8 @@ def _inputs(states: Records, actions: Records) -> tuple[np.ndarray, ...]:
             for other in range(first, row):
                 if _are_paired(state, places[own, 1], places[other, 1]):
                     links[pair, 0], links[pair, 1] = own, other
-                    _write_pair(state, places[own, 1], places[other, 1], rows[own, 4], pairs[pair])
+                    move = rows[own, _MOVE]
+                    _write_pair(state, places[own, 1], places[other, 1], move, pairs[pair])
                     pair += 1
     return rows, walls, places, pairs, links
 
@@ -157,16 +168,16 @@ def _write_row(
     state: State, slot: int, actions: Records, row: np.ndarray, grid: np.ndarray
 ) -> None:
     entity = entity_at(state, slot)
-    row[0], row[1], row[2], row[3] = entity.kind, entity.animation, entity.phase, entity.facing
-    row[7] = entity.team
+    row[_KIND], row[_TEAM], row[_FACING] = entity.kind, entity.team, entity.facing
+    row[_ANIMATION], row[_PHASE] = entity.animation, entity.phase
     if slot >= CHARACTERS:
-        row[14] = clear_ticks(state.map, entity, LOOK_AHEAD)
+        row[_CLEAR] = clear_ticks(state.map, entity, LOOK_AHEAD)
         row[CURRENT_FIELDS], row[CURRENT_FIELDS + 1] = entity.dx, entity.dy
         return
     action = actions[slot]
-    row[4], row[5], row[6] = action.move, action.aim, action.button
-    row[8], row[9], row[10] = entity.health, entity.cooldown, entity.respawn
-    row[11], row[12], row[13] = entity.hurt, entity.wound, entity.blow
+    row[_MOVE], row[_AIM], row[_BUTTON] = action.move, action.aim, action.button
+    row[_HEALTH], row[_COOLDOWN], row[_RESPAWN] = entity.health, entity.cooldown, entity.respawn
+    row[_HURT], row[_WOUND], row[_BLOW] = entity.hurt, entity.wound, entity.blow
     write_grid(state.map, entity.x, entity.y, grid)
     for branch in range(BRANCHES):
         dx, dy = branch_step(entity, action.move, branch)
@@ -184,18 +195,18 @@ def _write_pair(state: State, slot: int, other_slot: int, move: int, pair: np.nd
     launched = (other_slot >= CHARACTERS and other.owner == slot) or (
         slot >= CHARACTERS and own.owner == other_slot
     )
-    pair[0] = 3 if slot == other_slot else own.team == other.team
-    pair[0] = 2 if launched and pair[0] else pair[0]
-    pair[1] = _root(dx * dx + dy * dy)
-    pair[2] = pair[1] + (pair[1] * pair[1] < dx * dx + dy * dy)
+    pair[_RELATION] = 3 if slot == other_slot else own.team == other.team
+    pair[_RELATION] = 2 if launched and pair[_RELATION] else pair[_RELATION]
+    pair[_DOWN] = _root(dx * dx + dy * dy)
+    pair[_UP] = pair[_DOWN] + (pair[_DOWN] * pair[_DOWN] < dx * dx + dy * dy)
     along_x, along_y = HEADINGS[other.facing, 0], HEADINGS[other.facing, 1]
-    pair[3] = (UNIT // 2 - dx * along_x - dy * along_y) // UNIT
-    pair[4] = (UNIT // 2 + abs(dx * along_y - dy * along_x)) // UNIT
-    pair[5], pair[6] = dx, dy
+    pair[_AHEAD] = (UNIT // 2 - dx * along_x - dy * along_y) // UNIT
+    pair[_ASIDE] = (UNIT // 2 + abs(dx * along_y - dy * along_x)) // UNIT
+    pair[_DX], pair[_DY] = dx, dy
     for branch in range(1, _STEPPING + 1):
         x, y = branch_step(own, move, branch) if slot < CHARACTERS else (0, 0)
         distance = _root((dx - x) * (dx - x) + (dy - y) * (dy - y))
-        pair[6 + branch] = distance if dx * x + dy * y > 0 else -1
+        pair[_AFTER + branch - 1] = distance if dx * x + dy * y > 0 else -1
 
 
 @kernel
@@ -212,20 +223,21 @@ def _targets(
     for row in range(len(rows)):
         outcome, slot, target = outcomes[places[row, 0]], places[row, 1], out[row]
         if slot >= CHARACTERS:
-            target[5] = outcome.projectiles[slot - CHARACTERS]
+            target[_FLIGHT] = outcome.projectiles[slot - CHARACTERS]
             continue
         result = outcome.characters[slot]
-        target[0], target[1], target[2] = result.branch, result.facing, result.animation
-        target[3], target[7] = 0, NOBODY
+        target[_BRANCH], target[_NEXT_FACING] = result.branch, result.facing
+        target[_NEXT_ANIMATION] = result.animation
+        target[_LAUNCH], target[_SOURCE] = 0, NOBODY
         if result.launch:
-            target[3] = result.launch - Kind.ARROW.value + 1
-            target[4] = (result.launch_direction - rows[row, 3]) % DIRECTIONS
+            target[_LAUNCH] = result.launch - Kind.ARROW.value + 1
+            target[_TURN] = (result.launch_direction - rows[row, _FACING]) % DIRECTIONS
     for pair in range(len(links)):
         row, other = links[pair, 0], links[pair, 1]
         if places[row, 1] < CHARACTERS:
             result = outcomes[places[row, 0]].characters[places[row, 1]]
             if result.source == places[other, 1]:
-                out[row, 6], out[row, 7] = result.damage - LEAST_DAMAGE, pair
+                out[row, _DAMAGE], out[row, _SOURCE] = result.damage - LEAST_DAMAGE, pair
     return out
 
 
@@ -245,18 +257,20 @@ def _outcomes(
     for row in range(len(rows)):
         outcome, slot, choice = outcomes[places[row, 0]], places[row, 1], choices[row]
         if slot >= CHARACTERS:
-            outcome.projectiles[slot - CHARACTERS] = choice[5]
+            outcome.projectiles[slot - CHARACTERS] = choice[_FLIGHT]
         else:
-            _write_result(choice, rows[row, 3], places, links, outcome.characters[slot])
+            _write_result(choice, rows[row, _FACING], places, links, outcome.characters[slot])
 
 
 @kernel
 def _write_result(
     choice: np.ndarray, facing: int, places: np.ndarray, links: np.ndarray, result: Record
 ) -> None:
-    result.branch, result.facing, result.animation = choice[0], choice[1], choice[2]
-    if choice[3] > 0:
-        result.launch = choice[3] - 1 + Kind.ARROW.value
-        result.launch_direction = (facing + choice[4]) % DIRECTIONS
-    if choice[7] >= 0:
-        result.damage, result.source = choice[6] + LEAST_DAMAGE, places[links[choice[7], 1], 1]
+    result.branch, result.facing = choice[_BRANCH], choice[_NEXT_FACING]
+    result.animation = choice[_NEXT_ANIMATION]
+    if choice[_LAUNCH] > 0:
+        result.launch = choice[_LAUNCH] - 1 + Kind.ARROW.value
+        result.launch_direction = (facing + choice[_TURN]) % DIRECTIONS
+    if choice[_SOURCE] >= 0:
+        result.damage = choice[_DAMAGE] + LEAST_DAMAGE
+        result.source = places[links[choice[_SOURCE], 1], 1]
