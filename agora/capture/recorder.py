@@ -25,9 +25,10 @@ from agora.store.drafts import sweep
 from agora.store.folders import Folder, Location
 from agora.store.games import Game, begin_recording, check_rate, check_streams, layout_of
 from agora.store.manifests import Json
-from agora.store.recording import AGENT, RecordingWriter, check_views, plain_metadata
+from agora.store.recording import AGENT, RecordingWriter
 from agora.store.schema import check_target
 from agora.store.states import StateLog
+from agora.store.steps import check_views, plain_metadata
 from agora.store.streams import Layout
 
 _SOURCE = {"world": "the user's own loop"}

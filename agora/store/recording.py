@@ -7,13 +7,10 @@ with RecordingWriter(root, name, game, {"frames": [first]}, source=source) as wr
 """
 
 import contextlib
-import json
 import math
-import signal
-import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -22,27 +19,26 @@ from agora.errors import AgoraError
 from agora.store.coverage import Moments
 from agora.store.drafts import Draft
 from agora.store.folders import Folder
-from agora.store.games import Game as Game
-from agora.store.games import begin_recording as begin_recording
-from agora.store.games import layout_of as layout_of
+from agora.store.games import Game
+from agora.store.interrupts import held_interrupt
 from agora.store.manifests import Json, digest_of, inside
 from agora.store.states import StateLog
+from agora.store.steps import (
+    Pictures,
+    check_pictures,
+    check_views,
+    checked_action,
+    checked_reward,
+    plain_metadata,
+    with_agents,
+)
 from agora.store.stream_writer import ThreadedStreamWriter
-from agora.store.streams import CHUNK_ROWS
 from agora.store.table_writer import TablesDigest, TablesWriter, values_to_arrow
 from agora.store.writer import EPISODES, content_digest
 
-Pictures: TypeAlias = Mapping[str, "Sequence[np.ndarray] | np.ndarray"]
-"""For each stream, a picture for each view."""
-
 AGENT = "agent"
 """The name of a game's only agent."""
-MOST_AGENTS = 1024
-MOST_VIEWS = 64
 MOST_TICKS = (1 << 31) - 2
-LARGEST_TICK = 1 << 27
-"""Bytes in the pictures of one tick. A chunk of each is held in memory."""
-LARGEST_METADATA = 1 << 20
 
 _BLOCK_TICKS, _BLOCK_CELLS = 1024, 1 << 19
 _THREADS = 2
@@ -86,13 +82,13 @@ class RecordingWriter:
         self.open = True
         """False once finished or abandoned, or after a failure to write."""
         self._root, self._game, self._views = root, game, len(self.record["slots"])
-        self._agents = self._with_agents({}, agents)
+        self._agents = with_agents({}, agents)
         self._types = game.schema()["tables"]["actions"]
         self._rows: list[tuple[Any, ...]] = []
         self._digest, self._stored, self._reward = TablesDigest(), 0, 0.0
         self._moments = {column: Moments() for column in game.action_space}
         check_views(game.streams, self._views)
-        self._check_pictures(frames)
+        check_pictures(frames, self._game.streams, self._views, self.ticks)
         with contextlib.ExitStack() as stack, root.writing():
             self._states = stack.enter_context(contextlib.closing(StateLog()))
             rows = self._states.check(state)
@@ -136,19 +132,19 @@ class RecordingWriter:
             raise AgoraError("this episode is over: begin another")
         if self.ticks == MOST_TICKS:
             raise AgoraError(f"an episode has at most {MOST_TICKS:,} steps: begin another")
-        agents = self._with_agents(self._agents, [n for n in actions if n not in self._agents])
+        agents = with_agents(self._agents, [n for n in actions if n not in self._agents])
         rows = [
             (
                 self.ticks,
                 agents[name],
-                *self._checked_action(actions[name]),
-                _reward_of((reward or {}).get(name)),
+                *checked_action(actions[name], self._game.action_space, self.ticks),
+                checked_reward((reward or {}).get(name)),
                 bool((terminated or {}).get(name)),
                 bool((truncated or {}).get(name)),
             )
             for name in sorted(actions, key=agents.__getitem__)
         ]
-        self._check_pictures(frames)
+        check_pictures(frames, self._game.streams, self._views, self.ticks)
         state_rows = self._states.check(state)
         with self._changing():
             self._agents = agents
@@ -199,44 +195,12 @@ class RecordingWriter:
     @contextlib.contextmanager
     def _changing(self) -> Iterator[None]:
         """Ctrl-C waits for the change to be whole, and any other failure abandons the episode."""
-        with uninterrupted(), self._root.writing():
+        with held_interrupt(), self._root.writing():
             try:
                 yield
             except BaseException:
                 self.abandon()
                 raise
-
-    def _with_agents(self, agents: dict[str, int], names: Sequence[str]) -> dict[str, int]:
-        if len(agents) + len(names) > MOST_AGENTS:
-            raise AgoraError(f"an episode has at most {MOST_AGENTS} agents")
-        if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
-            raise AgoraError(f"each agent needs a name of its own, as text: {list(names)}")
-        return agents | {name: len(agents) + place for place, name in enumerate(names)}
-
-    def _checked_action(self, action: "Sequence[float] | np.ndarray") -> list[float]:
-        space, values = self._game.action_space, [float(value) for value in action]
-        if len(values) != len(space):
-            raise AgoraError(f"an action has {len(space)} numbers, and this one {len(values)}")
-        for (name, count), value in zip(space.items(), values, strict=True):
-            if not (value.is_integer() and 0 <= value < count if count else math.isfinite(value)):
-                wanted = f"a whole number from 0 to {count - 1}" if count else "a finite number"
-                raise AgoraError(f"{name} must be {wanted}, not {value:g} (step {self.ticks})")
-        return values
-
-    def _check_pictures(self, frames: Pictures) -> None:
-        if frames.keys() != self._game.streams.keys():
-            raise AgoraError(
-                f"every step needs the streams {list(self._game.streams)}, not {list(frames)}"
-            )
-        for name, layout in self._game.streams.items():
-            if len(frames[name]) != self._views:
-                raise AgoraError(f"{name} needs {self._views} views, not {len(frames[name])}")
-            for picture in frames[name]:
-                if picture.shape != layout.shape or picture.dtype != layout.dtype:
-                    raise AgoraError(
-                        f"{name} began as {layout.dtype} {layout.shape}, and is "
-                        f"{picture.dtype} {picture.shape} after {self.ticks} steps"
-                    )
 
     def _add_pictures(self, frames: Pictures) -> None:
         for name, stream in self._streams.items():
@@ -257,49 +221,3 @@ class RecordingWriter:
         self._states.end_block(self._digest)
         self.record["blocks"].append(self.ticks - self._stored)
         self._rows, self._stored = [], self.ticks
-
-
-def check_views(streams: Mapping[str, Any], views: int) -> None:
-    if not 1 <= views <= MOST_VIEWS:
-        raise AgoraError(f"an episode needs 1 to {MOST_VIEWS} views, not {views}")
-    size = views * sum(layout.row_bytes for layout in streams.values())
-    if size > LARGEST_TICK:
-        raise AgoraError(
-            f"one step's pictures take {size >> 20} MiB, and {CHUNK_ROWS} steps are held in "
-            f"memory: the most is {LARGEST_TICK >> 20} MiB a step"
-        )
-
-
-def plain_metadata(metadata: Json | None) -> Json:
-    """A copy as JSON would give it back, so that a mistake shows before anything is recorded."""
-    try:
-        text = json.dumps(dict(metadata or {}), default=lambda value: value.tolist())
-    except (TypeError, ValueError, AttributeError) as error:
-        raise AgoraError(f"metadata must be a dict that JSON can hold: {error}") from None
-    if len(text) > LARGEST_METADATA:
-        raise AgoraError(f"metadata may take {LARGEST_METADATA:,} bytes, not {len(text):,}")
-    return json.loads(text)
-
-
-@contextlib.contextmanager
-def uninterrupted() -> Iterator[None]:
-    """Hold Ctrl-C back until the block ends."""
-    handler = signal.getsignal(signal.SIGINT)
-    if not callable(handler) or threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    held: list[Any] = []
-    signal.signal(signal.SIGINT, lambda *arguments: held.append(arguments))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if held:
-            handler(*held[0])
-
-
-def _reward_of(value: Any) -> float | None:
-    try:
-        return None if value is None else float(np.asarray(value).item())
-    except (TypeError, ValueError, OverflowError):
-        raise AgoraError(f"a reward is one number, not {value!r}") from None

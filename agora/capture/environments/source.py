@@ -13,7 +13,8 @@ from agora.capture.environments.track import Outcome, Track, by_agent, watched_s
 from agora.capture.plugins import blaming_plugins
 from agora.errors import AgoraError
 from agora.store.folders import Folder
-from agora.store.recording import Game, RecordingWriter, begin_recording
+from agora.store.games import Game, begin_recording
+from agora.store.recording import RecordingWriter
 from agora.world.random import derive
 
 _EPISODE_BYTES, _TICK_BYTES, _RATIO = 10_000, 100, 8

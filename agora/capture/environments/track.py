@@ -10,7 +10,8 @@ from gymnasium.utils.env_checker import data_equivalence
 from agora.capture.environments.observations import info_columns
 from agora.capture.environments.profile import SOLO, Profile
 from agora.errors import AgoraError
-from agora.store.recording import Game, RecordingWriter
+from agora.store.games import Game
+from agora.store.recording import RecordingWriter
 from agora.store.writer import FRAMES
 
 MOST_INFO_COLUMNS = 250

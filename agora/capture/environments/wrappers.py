@@ -15,7 +15,8 @@ from agora.capture.environments.track import ByAgent, Outcome, Track, by_agent, 
 from agora.store.collection import mark_finished
 from agora.store.drafts import sweep
 from agora.store.folders import Folder
-from agora.store.recording import Game, RecordingWriter, begin_recording
+from agora.store.games import Game, begin_recording
+from agora.store.recording import RecordingWriter
 
 SETTINGS = {"source": "recorded"}
 

@@ -20,8 +20,9 @@ from agora.store.games import Game, begin_recording
 from agora.store.manifests import MANIFEST, Json, digest_of
 from agora.store.parts import Part
 from agora.store.progress import SILENT, Progress, readable_size
-from agora.store.recording import RecordingWriter, check_views
+from agora.store.recording import RecordingWriter
 from agora.store.schema import HEADER, check_settings, check_target, read_header
+from agora.store.steps import check_views
 from agora.store.streams import picture_layout
 from agora.store.writer import EPISODES, FRAMES
 

@@ -33,10 +33,11 @@ from agora.runtime.runs import (
     save_arrays,
 )
 from agora.runtime.training.logs import Log
-from agora.runtime.training.loop import SAVE_SECONDS, held_interrupt
+from agora.runtime.training.loop import SAVE_SECONDS
 from agora.runtime.training.train import DEFAULT_MINUTES
 from agora.store.drafts import sole_writer
 from agora.store.folders import Folder, Location
+from agora.store.interrupts import held_interrupt
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress
 from agora.store.schema import ENGINE
@@ -194,7 +195,7 @@ def _reinforce(
     progress.begin("Training", math.ceil(config.budget) - shown, unit)
     tally.supervised, due, player = {}, tally.seconds + SAVE_SECONDS, copy.deepcopy(learner)
     with (
-        held_interrupt() as interrupt,
+        held_interrupt(long=True) as interrupt,
         contextlib.closing(Log(run, tally.steps, progress)) as log,
         ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as helper,
     ):
@@ -218,15 +219,13 @@ def _reinforce(
                 course.tally[:] = 0
             done = int(min(tally.spent(config), math.ceil(config.budget)))
             progress.advance(done - shown)
-            shown, finished = done, interrupt.is_set() or tally.spent(config) >= config.budget
+            shown, finished = done, bool(interrupt) or tally.spent(config) >= config.budget
             if finished or tally.seconds >= due:
                 arrays = {f"rollout.{name}": x.numpy() for name, x in rollout._asdict().items()}
                 arrays |= learner.arrays() | course.arrays()
                 save_arrays(run / TRAINING, arrays, asdict(tally))
                 _publish(run, to_integers(learner.actor, learner.actor), tally)
                 due = tally.seconds + SAVE_SECONDS
-    if interrupt.is_set():
-        raise KeyboardInterrupt
 
 
 def _supervise(

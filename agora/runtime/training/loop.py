@@ -2,11 +2,8 @@
 
 import contextlib
 import math
-import signal
-import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +16,7 @@ from agora.runtime.training.checkpoints import Tally, resume, save
 from agora.runtime.training.logs import Log
 from agora.runtime.training.scaling import gathered
 from agora.runtime.training.trainer import Trainer
+from agora.store.interrupts import held_interrupt
 from agora.store.progress import Progress
 
 SAVE_SECONDS = 120
@@ -57,7 +55,7 @@ def fit(
     progress.begin("Training", max(math.ceil(budget.total) - shown, 1), unit)
 
     with (
-        held_interrupt() as interrupt,
+        held_interrupt(long=True) as interrupt,
         contextlib.closing(Log(run if ranks.first else None, tally.steps, progress)) as log,
         contextlib.closing(
             Batches(feed.batch, tally.batches, readers, trainer.hardware)
@@ -65,14 +63,14 @@ def fit(
     ):
         began, due = time.monotonic() - tally.seconds, tally.seconds + SAVE_SECONDS
         losses: list[torch.Tensor | float] = []
-        stopped, finished = 0.0, budget.spent(tally) >= budget.total
+        finished = budget.spent(tally) >= budget.total
         while not finished:
             metrics = trainer.step(batches)
             losses.append(metrics["loss"])
             tally.steps += 1
             tally.batches += trainer.batches_per_step
             stopped, tally.seconds, tally.data_wait = ranks.most(
-                interrupt.is_set(), time.monotonic() - began, trainer.data_wait
+                bool(interrupt), time.monotonic() - began, trainer.data_wait
             )
             finished = bool(stopped) or budget.spent(tally) >= budget.total
 
@@ -92,6 +90,7 @@ def fit(
                 save(run, trainer, tally)
                 [now] = ranks.most(time.monotonic() - began)
                 due = now + max(SAVE_SECONDS, (now - tally.seconds) / SAVE_SHARE)
+        [stopped] = ranks.most(bool(interrupt))  # It may have come during the last save.
     if stopped:
         raise KeyboardInterrupt
     return tally
@@ -132,24 +131,3 @@ def _check_finite(value: float, steps: int, run: Path) -> None:
             f"the loss or a weight is {value} after {steps:,} steps, so training stopped. "
             f"The last good checkpoint in {run}, if there is one, is unchanged"
         )
-
-
-@contextlib.contextmanager
-def held_interrupt() -> Iterator[threading.Event]:
-    """Turn a first Ctrl-C or SIGTERM into an event, so that no step is left half done."""
-    stop = threading.Event()
-    if threading.current_thread() is not threading.main_thread():
-        yield stop
-        return
-
-    def hold(number: int, frame: object) -> None:
-        if stop.is_set():
-            raise KeyboardInterrupt
-        stop.set()
-
-    previous = {number: signal.signal(number, hold) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield stop
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
