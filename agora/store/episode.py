@@ -1,7 +1,9 @@
 """One stored episode, of a capture or of a dataset."""
 
 import bisect
+import contextlib
 import itertools
+import math
 import operator
 from collections.abc import Iterator, Sequence
 
@@ -11,22 +13,29 @@ import pyarrow as pa
 from agora.errors import AgoraError
 from agora.store.blocks import NEEDED, from_tables, map_from_table
 from agora.store.camera import shown_ticks
+from agora.store.descriptions import wrong_in_record
 from agora.store.games import ACTION_PLACES, ACTION_RESULTS
 from agora.store.manifests import MANIFEST, Json
 from agora.store.parts import Part
 from agora.store.pictures import expand
+from agora.store.room import need_room
 from agora.store.streams import Stream, open_stream
-from agora.store.tables import Tables, column_names, read_blocks
+from agora.store.tables import ARROW_ERRORS, Tables, column_names, read_blocks
 from agora.store.writer import FRAMES
 from agora.tokenize.scene import scenes
 from agora.tokenize.tokens import FIELDS, TOKENS
 from agora.tokenize.walls import GRID, wall_grids
+from agora.world.kinds import Kind
 from agora.world.records import Record
-from agora.world.state import CHARACTERS, PLAYERS, State
+from agora.world.state import CHARACTERS, PLAYERS, Event, State
 from agora.world.trajectory import Trajectory
 
 SCENE = "scene"
 WALL_GRIDS = "wall_grids"
+_OWN_LAYOUTS = {
+    SCENE: ((TOKENS, FIELDS), "int16"),
+    WALL_GRIDS: ((CHARACTERS, GRID, GRID), "int8"),
+}
 _OWN_AGENTS = tuple(f"player_{slot}" for slot in range(PLAYERS)) + tuple(
     f"character_{slot}" for slot in range(PLAYERS, CHARACTERS)
 )
@@ -40,23 +49,19 @@ class Episode:
 
     def __init__(self, part: Part, record: Json) -> None:
         self.part, self.record = part, record
-        try:
-            self.id: str = record["id"]
-            self.ticks: int = record["ticks"]
-            self.slots: tuple[int, ...] = tuple(record["slots"])
-            """The slot that each view follows."""
-            self.stride: int = record["stride"]
-            self.digest: str = record["digest"]
-            self.source: Json = record["source"]
-            self.siblings: list[str] = record["siblings"]
-            self.metadata: Json = record["metadata"]
-            self.streams: dict[str, Json] = dict(record["streams"])
-            self._starts = [0, *itertools.accumulate(record["blocks"])]
-            consistent = self._starts[-1] == self.ticks > 0 and self.stride > 0
-        except (KeyError, TypeError, ValueError):
-            consistent = False
-        if not consistent:
-            raise part.damaged(MANIFEST, "it does not describe an episode")
+        if key := wrong_in_record(record):
+            raise part.damaged(MANIFEST, f"it does not describe an episode: see its {key}")
+        self.id: str = record["id"]
+        self.ticks: int = record["ticks"]
+        self.slots: tuple[int, ...] = tuple(record["slots"])
+        """The slot that each view follows."""
+        self.stride: int = record["stride"]
+        self.digest: str = record["digest"]
+        self.source: Json = record["source"]
+        self.siblings: list[str] = record["siblings"]
+        self.metadata: Json = record["metadata"]
+        self.streams: dict[str, Json] = dict(record["streams"])
+        self._starts = [0, *itertools.accumulate(record["blocks"])]
         self.theme: str | None = record.get("theme")
         self.mode: str | None = record.get("mode")
         self.seed: int | None = record.get("seed")
@@ -107,6 +112,7 @@ class Episode:
         first, last = self._rows(FRAMES, view, start, stop)
         shape = (last - first, *stream.layout.shape[:2], 3)
         if out is None:
+            need_room(math.prod(shape), f"{shape[0]:,} frames")
             out = np.empty(shape, np.uint8)
         elif out.shape != shape or out.dtype != np.uint8 or not out[:1].flags.c_contiguous:
             raise AgoraError(f"out must be uint8 of shape {shape}, with each frame contiguous")
@@ -136,6 +142,7 @@ class Episode:
             return self.stream(SCENE, view, start, stop)
         self._check_view(view, self.views)
         start, stop = self._range(start, stop, self.frame_count)
+        need_room((stop - start) * TOKENS * FIELDS * 2, f"{stop - start:,} scenes")
         pieces = [np.zeros((0, TOKENS, FIELDS), np.int16)]
         first, last = start * self.stride, (stop - 1) * self.stride
         for tick, block in self._blocks_showing(first, last):
@@ -151,6 +158,7 @@ class Episode:
         if WALL_GRIDS in self.streams:
             return self.stream(WALL_GRIDS, 0, start, stop)
         start, stop = self._range(start, stop, self.ticks + 1)
+        need_room((stop - start) * CHARACTERS * GRID**2, f"{stop - start:,} wall grids")
         pieces = [np.zeros((0, CHARACTERS, GRID, GRID), np.int8)]
         for tick, block in self._blocks_showing(start, stop - 1):
             rows = slice(max(start - tick, 1 if tick else 0), stop - tick)
@@ -185,11 +193,14 @@ class Episode:
         columns = self.action_columns
         places = ["tick", "slot", "id"] if self.has_scenes else ["tick", "slot"]
         table = self.table("actions", places + columns, start, stop)
-        kept = table["id"].to_numpy() != 0 if self.has_scenes else slice(None)
-        ticks, slots = (table[name].to_numpy()[kept] for name in ("tick", "slot"))
-        array = np.full((stop - start, len(self.agents), len(columns)), np.nan)
-        for place, name in enumerate(columns):
-            array[ticks - start, slots, place] = table[name].to_numpy()[kept]
+        shape = (stop - start, len(self.agents), len(columns))
+        need_room(8 * math.prod(shape), f"the actions of {stop - start:,} ticks")
+        array = np.full(shape, np.nan)
+        with self._decoding():
+            kept = table["id"].to_numpy() != 0 if self.has_scenes else slice(None)
+            ticks, slots = (table[name].to_numpy()[kept] for name in ("tick", "slot"))
+            for place, name in enumerate(columns):
+                array[ticks - start, slots, place] = table[name].to_numpy()[kept]
         return array
 
     def table(
@@ -210,8 +221,9 @@ class Episode:
             return self.read(name, blocks, columns)
         wanted = list(columns or known)
         table = self.read(name, blocks, list(dict.fromkeys(["tick", *wanted])))
-        first, last = np.searchsorted(table["tick"].to_numpy(), [start, stop])
-        return table.slice(first, last - first).select(wanted)
+        with self._decoding():
+            first, last = np.searchsorted(table["tick"].to_numpy(), [start, stop])
+            return table.slice(first, last - first).select(wanted)
 
     def read(
         self, name: str, blocks: Sequence[int], columns: Sequence[str] | None = None
@@ -224,7 +236,8 @@ class Episode:
     def map(self) -> Record:
         """The map, with `ground`, `structure`, `solid` and `light` as arrays indexed [y, x]."""
         self._need_scenes("map")
-        return map_from_table(self.read("map", [0], ["field", "values"]))
+        with self._decoding():
+            return map_from_table(self.read("map", [0], ["field", "values"]))
 
     def trajectories(self, start: int = 0) -> Iterator[Trajectory]:
         """The consecutive blocks in which the episode was written, from the one with a tick on."""
@@ -235,11 +248,11 @@ class Episode:
         """Each block with all of its tables, less their `episode` column."""
         level = self.map
         names = [name.removesuffix(".parquet") for name in self.part.files if ".parquet" in name]
-        for number, ticks in enumerate(self.record["blocks"]):
+        for number in range(len(self.record["blocks"])):
             tables = {
                 name: self.read(name, [number], column_names(self.part, name)[1:]) for name in names
             }
-            yield tables, from_tables(tables, level, self._starts[number], ticks)
+            yield tables, self._block(tables, level, number)
 
     def restore(self, tick: int) -> State:
         """The state at a tick, from which any `World` can continue."""
@@ -263,9 +276,31 @@ class Episode:
     def _blocks_showing(self, first: int, last: int) -> Iterator[tuple[int, Trajectory]]:
         level = self.map
         for number in range(self._block_of(first), self._block_of(last) + 1):
-            tick, ticks = self._starts[number], self.record["blocks"][number]
             tables = {name: self.read(name, [number], NEEDED[name]) for name in NEEDED}
-            yield tick, from_tables(tables, level, tick, ticks)
+            yield self._starts[number], self._block(tables, level, number)
+
+    def _block(self, tables: Tables, level: Record, number: int) -> Trajectory:
+        with self._decoding():
+            block = from_tables(tables, level, self._starts[number], self.record["blocks"][number])
+            # Kernels look these up in tables, and check no bounds.
+            for values, members in (
+                (block.entities["kind"], Kind),
+                (block.start["events"]["event"], Event),
+            ):
+                if not 0 <= values.min() <= values.max() < len(members):
+                    raise ValueError(f"one has an unknown {members.__name__.lower()}")
+            return block
+
+    @contextlib.contextmanager
+    def _decoding(self) -> Iterator[None]:
+        """Round the use of tables that passed their checksums, and yet may hold anything."""
+        try:
+            yield
+        except (*ARROW_ERRORS, TypeError, AttributeError) as error:
+            raise AgoraError(
+                f"{self.part.folder} is damaged: the tables of episode {self.id} do not fit "
+                f"its record or each other ({error})"
+            ) from None
 
     def _stream(self, name: str) -> Stream:
         if name not in self.streams:
@@ -274,8 +309,15 @@ class Episode:
                 hint = f": its streams are {', '.join(self.streams) or 'none'}"
             raise AgoraError(f"episode {self.id} has no {name}{hint}")
         stream, place = open_stream(self.part, name), self.streams[name]
-        if not 0 <= place["row"] <= place["row"] + place["rows"] <= stream.rows:
-            raise self.part.damaged(MANIFEST, f"episode {self.id} lies outside {name}")
+        layout = stream.layout.shape, stream.layout.dtype
+        if (
+            place["row"] + place["rows"] > stream.rows
+            or not layout
+            == (tuple(place["shape"]), place["dtype"])
+            == _OWN_LAYOUTS.get(name, layout)
+            or stream.views != (1 if name == WALL_GRIDS else self.views)
+        ):
+            raise self.part.damaged(MANIFEST, f"episode {self.id} does not fit {name}.zarr")
         return stream
 
     def _rows(self, name: str, view: int, start: int, stop: int | None) -> tuple[int, int]:

@@ -1,12 +1,16 @@
 """Manifests: JSON that carries its own checksum, and lists a folder's files with theirs."""
 
 import json
+import os
 import re
+import reprlib
+import stat
 from typing import Any, TypeAlias
 
 import xxhash
 
 from agora.errors import AgoraError
+from agora.store.checks import having, text, whole
 from agora.store.folders import Folder
 
 Json: TypeAlias = dict[str, Any]
@@ -14,6 +18,8 @@ Json: TypeAlias = dict[str, Any]
 MANIFEST = "manifest.json"
 LARGEST_DOCUMENT = 64 << 20
 _INSIDE = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
+_LONGEST_NAME = 255
+_ENTRY = having({"bytes": whole(), "xxh3": text, "tail_start": whole()})
 
 
 def digest_of(value: Any) -> str:
@@ -23,42 +29,106 @@ def digest_of(value: Any) -> str:
 
 
 def seal(document: Json, indent: int | None = None) -> bytes:
+    """`indent` is None or 1."""
     return json.dumps({**document, "checksum": digest_of(document)}, indent=indent).encode()
 
 
-def parse(folder: Folder, name: str) -> Json:
-    """A JSON object, whose checksum is still to be checked."""
+def unseal(folder: Folder, name: str) -> Json:
+    """What was sealed in a file, if no bit of it has changed."""
+    data = read_document(folder, name)
+    document = _checked(data, folder.path(name))
+    # The checksum is of the values, and 1e-05 has the same value as 1E-05.
+    if data != json.dumps(document, indent=1 if data[1:2] == b"\n" else None).encode():
+        raise AgoraError(
+            f"{folder.path(name)} is damaged: its values are intact, but not spelled as they "
+            "were written. `agora verify --repair` restores it"
+        )
+    del document["checksum"]
+    return document
+
+
+def respelled(folder: Folder, name: str, indent: int | None = None) -> bytes | None:
+    """A sealed file as it was written, if only its spelling has changed since."""
+    try:
+        data = read_document(folder, name)
+        written = json.dumps(_checked(data, name), indent=indent).encode()
+    except AgoraError:
+        return None
+    return None if written == data else written
+
+
+def read_document(folder: Folder, name: str) -> bytes:
+    """A file that is read whole and that no manifest gives the size of."""
+    if folder.local:
+        with folder.reading(name):
+            _need_file(os.stat(folder.path(name)).st_mode, folder.path(name))
     size = folder.size(name)
     if size > LARGEST_DOCUMENT:
         raise AgoraError(f"{folder.path(name)} is damaged: {size} bytes is too large for it")
-    try:
-        document = json.loads(folder.read(name, 0, size))
-    except (ValueError, RecursionError):
-        document = None
-    if not isinstance(document, dict):
-        raise AgoraError(f"{folder.path(name)} is damaged: it is not a JSON object")
-    return document
-
-
-def unseal(folder: Folder, name: str, document: Json | None = None) -> Json:
-    document = dict(document or parse(folder, name))
-    if document.pop("checksum", None) != digest_of(document):
-        raise AgoraError(f"{folder.path(name)} is damaged: its checksum does not match")
-    return document
+    return folder.read(name, 0, size)
 
 
 def inside(name: Any, where: str) -> str:
     """A relative name from stored data, refused if it could lead out of its folder."""
-    if not isinstance(name, str) or not _INSIDE.fullmatch(name):
-        raise AgoraError(f"{where} is damaged: it names {name!r}, which is not inside its folder")
+    if not is_inside(name):
+        raise AgoraError(
+            f"{where} is damaged: it names {reprlib.repr(name)}, which is not inside its folder"
+        )
     return name
+
+
+def is_inside(name: Any) -> bool:
+    return type(name) is str and len(name) <= _LONGEST_NAME and bool(_INSIDE.fullmatch(name))
+
+
+def is_name(name: Any) -> bool:
+    """Of something directly inside a folder."""
+    return is_inside(name) and "/" not in name
 
 
 def listed_files(manifest: Json, where: str) -> dict[str, Json]:
     files = manifest.get("files")
-    if not isinstance(files, dict) or not all(
-        isinstance(entry, dict) and isinstance(entry.get("bytes"), int) and "xxh3" in entry
-        for entry in files.values()
-    ):
+    if not isinstance(files, dict) or not all(map(_is_entry, files.values())):
         raise AgoraError(f"{where} is damaged: it does not list files with their checksums")
     return {inside(name, where): entry for name, entry in files.items()}
+
+
+def check_listed(folder: Folder, name: str) -> None:
+    """Refuse a listed file that is a pipe, a device or a folder, or that a link puts elsewhere.
+
+    A download cache links every file to a folder of blobs, so a link may also lead to wherever the
+    manifest itself really is.
+    """
+    if not folder.local:
+        return
+    path, parent = folder.path(name), name.rpartition("/")[0]
+    with folder.reading(name):
+        mode = os.lstat(path).st_mode
+        if stat.S_ISLNK(mode) or "/" in parent or (parent and os.path.islink(folder.path(parent))):
+            real = os.path.realpath
+            homes = real(folder.url), os.path.dirname(real(folder.path(MANIFEST)))
+            if not real(path).startswith(tuple(os.path.join(home, "") for home in homes)):
+                raise AgoraError(f"{path} is damaged: it is a link that leads out of its folder")
+            mode = os.stat(path).st_mode
+    _need_file(mode, path)
+
+
+def _is_entry(entry: Any) -> bool:
+    return type(entry) is dict and _ENTRY({"tail_start": 0} | entry)
+
+
+def _need_file(mode: int, path: str) -> None:
+    if not stat.S_ISREG(mode):
+        raise AgoraError(f"{path} is damaged: it is not an ordinary file")
+
+
+def _checked(data: bytes, path: str) -> Json:
+    try:
+        document = json.loads(data)
+        values = {key: value for key, value in document.items() if key != "checksum"}
+        checksum = digest_of(values)
+    except (ValueError, AttributeError, RecursionError):
+        raise AgoraError(f"{path} is damaged: it is not a JSON object") from None
+    if document.get("checksum") != checksum:
+        raise AgoraError(f"{path} is damaged: its checksum does not match")
+    return document

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from typing import TypeVar
@@ -9,9 +10,10 @@ from typing import TypeVar
 from agora.engine.atlas import ART_VERSION
 from agora.engine.rules import RULES_VERSION
 from agora.errors import AgoraError
+from agora.store.descriptions import wrong_in_header
 from agora.store.drafts import PARTIAL, put_file
 from agora.store.folders import Folder
-from agora.store.manifests import Json, parse, seal, unseal
+from agora.store.manifests import Json, read_document, seal, unseal
 from agora.tokenize.tokens import FIELD_NAMES, FIELDS, TOKENS, TOKENS_VERSION, Effect, Token
 from agora.tokenize.walls import OFFSETS
 from agora.world.kinds import Animation, Kind
@@ -59,6 +61,7 @@ _UNITS = {
     **dict.fromkeys(("health", "wound", "damage", "amount"), "health points"),
 }
 _ORIGINS = {"import": "import", "recorded": "agora.record", "recorder": "agora.Recorder"}
+_VERSION = re.compile(rb'"format_version": *(\d{1,9})')
 _HARMLESS = {PARTIAL, ".DS_Store", "lost+found"}
 
 
@@ -94,18 +97,24 @@ def read_header(root: Folder) -> Json:
         if root.local and not root.exists():
             raise AgoraError(f"{root} does not exist")
         raise AgoraError(f"{root} is not a capture or a dataset: it has no {HEADER}")
-    document = parse(root, HEADER)
-    version = document.get("format_version")
+    try:
+        header = unseal(root, HEADER)
+    except AgoraError as error:
+        # A later format may be sealed in another way, but one flipped bit also makes a 3 of a 1.
+        found = _VERSION.search(read_document(root, HEADER))
+        if found and int(found[1]) > FORMAT_VERSION:
+            raise AgoraError(f"{error}. Or it truly has {_too_late(int(found[1]))}") from None
+        raise
+    version = header.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise AgoraError(
-            f"{root} has format version {version}, and this agora reads up to "
-            f"{FORMAT_VERSION}: upgrade agora"
-        )
-    header = unseal(root, HEADER, document)
-    parts = (header.get("settings"), header.get("schema"))
-    if header.get("kind") not in ("capture", "dataset") or {type(p) for p in parts} != {dict}:
-        raise AgoraError(f"{root.path(HEADER)} is damaged: it lacks a kind, settings or schema")
+        raise AgoraError(f"{root} has {_too_late(version)}")
+    if key := wrong_in_header(header):
+        raise AgoraError(f"{root.path(HEADER)} is damaged: its {key} cannot be right")
     return header
+
+
+def _too_late(version: int) -> str:
+    return f"format version {version}, and this agora reads up to {FORMAT_VERSION}: upgrade agora"
 
 
 def check_target(root: Folder, kind: str, settings: Json) -> bool:

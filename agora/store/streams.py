@@ -16,12 +16,20 @@ import numpy as np
 import xxhash
 import zstandard
 
+from agora.store.checks import list_of, text, whole
+from agora.store.descriptions import LARGEST_ROW as LARGEST_ROW
+from agora.store.descriptions import is_layout
 from agora.store.manifests import Json
 from agora.store.parts import Part
+from agora.store.room import need_room
 
 CHUNK_ROWS = 16
-LARGEST_ROW = 1 << 26
-"""Bytes in one view's row: a little more than an 8-bit RGB picture of 6144 x 3456."""
+MOST_CHUNKS = 1 << 24
+"""In one stream, over all its views."""
+
+_BEST_RATIO = 1 << 15
+"""zstd needs four bytes for each 128 KiB, even of zeros."""
+_LARGEST_METADATA = 1 << 20
 
 _thread = threading.local()
 
@@ -59,35 +67,26 @@ class Stream:
     """Reads a stream by byte ranges. It holds no file open."""
 
     def __init__(self, part: Part, name: str) -> None:
-        self._part, metadata_file = part, f"{name}.zarr/zarr.json"
-        try:
-            metadata = json.loads(part.read(metadata_file))
-            rows, views, *shape = metadata["shape"]
-            colours = metadata["attributes"].get("palette")
-            self.palette = np.array(colours, np.uint8).reshape(256, 3) if colours else None
-            self.layout = Layout(
-                tuple(shape),
-                np.dtype(metadata["data_type"]).name,
-                tuple(metadata["dimension_names"][1:]),
-                None if self.palette is None else self.palette.tobytes(),
-            )
-            plausible = min(rows, views, *shape) > 0 and self.layout.row_bytes <= LARGEST_ROW
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError):
-            plausible = False
-        if not plausible:
-            raise part.damaged(metadata_file, "it does not describe a stream")
-        self.rows: int = rows
-        self.views: int = views
-        self._file = shard_file(name, self.layout)
-        self._size, length = part.size(self._file), 16 * math.ceil(rows / CHUNK_ROWS) * views + 4
+        self._part = part
+        self.rows, self.views, self.layout = _described(part, f"{name}.zarr/zarr.json")
+        colours = self.layout.palette
+        self.palette = np.frombuffer(colours, np.uint8).reshape(256, 3).copy() if colours else None
+        self._file, row_bytes = shard_file(name, self.layout), self.layout.row_bytes
+        self._size, chunks = part.size(self._file), -(-self.rows // CHUNK_ROWS) * self.views
+        if chunks > MOST_CHUNKS or self.rows * self.views * row_bytes > self._size * _BEST_RATIO:
+            raise part.damaged(self._file, "it cannot hold all that zarr.json describes")
+        self._longest = CHUNK_ROWS * (row_bytes + row_bytes // 128) + 1024
+        length = 16 * chunks + 4
         index = self._checked(self._size - length, length, "its index")
-        self._index = np.frombuffer(index[:-4], "<u8").reshape(-1, views, 2)
+        self._index = np.frombuffer(index[:-4], "<u8").reshape(-1, self.views, 2)
 
     def chunk(self, number: int, view: int) -> bytes:
         """A chunk as stored, with its checksum."""
         if number >= len(self._index) or view >= self.views:
             raise self._part.damaged(self._file, f"it has no chunk {number} of view {view}")
         start, length = self._index[number, view].tolist()
+        if length > self._longest:
+            raise self._part.damaged(self._file, f"chunk {number} of view {view} is too long")
         return self._checked(start, length, f"chunk {number} of view {view}")
 
     def pieces(self, view: int, start: int, stop: int) -> Iterator[tuple[slice, np.ndarray]]:
@@ -101,6 +100,7 @@ class Stream:
             yield slice(first - start, last - start), rows[first - base :]
 
     def read(self, view: int, start: int, stop: int) -> np.ndarray:
+        need_room((stop - start) * self.layout.row_bytes, f"{stop - start:,} rows")
         out = np.empty((stop - start, *self.layout.shape), self.layout.dtype)
         for where, rows in self.pieces(view, start, stop):
             out[where] = rows
@@ -129,6 +129,27 @@ class Stream:
         if len(data) != length or crc(data[:-4]) != data[-4:]:
             raise self._part.damaged(self._file, f"the checksum of {what} does not match")
         return data
+
+
+def _described(part: Part, file_name: str) -> tuple[int, int, Layout]:
+    """The rows, views and layout in a zarr.json."""
+    if part.size(file_name) > _LARGEST_METADATA:
+        raise part.damaged(file_name, "it is too large")
+    try:
+        metadata = json.loads(part.read(file_name))
+        (rows, views, *shape), dtype = metadata["shape"], metadata["data_type"]
+        axes, colours = metadata["dimension_names"][1:], metadata["attributes"].get("palette")
+        palette = np.array(colours, np.uint8).reshape(256, 3).tobytes() if colours else None
+        if (
+            list_of(whole(1))([rows, views])
+            and list_of(text)(axes)
+            and is_layout({"shape": shape, "dtype": dtype})
+            and (palette is None or (dtype, len(shape)) == ("uint8", 2))
+        ):
+            return rows, views, Layout(tuple(shape), dtype, tuple(axes), palette)
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        pass
+    raise part.damaged(file_name, "it does not describe a stream")
 
 
 def open_stream(part: Part, name: str) -> Stream:

@@ -5,19 +5,27 @@ import io
 from collections.abc import Sequence
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from agora.store.manifests import LARGEST_DOCUMENT
 from agora.store.parts import Part
+from agora.store.room import need_room
 
 Tables: TypeAlias = dict[str, pa.Table]
 
 SMALL_FILE = 1 << 20
 """Up to this size a file is checked whole when opened. Beyond it, its footer and each page are."""
+LARGEST_BLOCK = 1 << 30
+"""Bytes in a row group once it is unpacked, at eight a value."""
+
+ARROW_ERRORS = (OSError, ValueError, IndexError, KeyError, pa.ArrowException)
+"""What Arrow raises at a file that makes no sense."""
 
 
 def column_names(part: Part, name: str) -> list[str]:
-    return _footer(part, f"{name}.parquet").schema.to_arrow_schema().names
+    return list(_footer(part, f"{name}.parquet").names)
 
 
 def read_blocks(
@@ -33,12 +41,91 @@ def read_blocks(
             if folder.local
             else _Ranges(part, file_name, size) as file
         ):
-            reader = pq.ParquetFile(
-                file, metadata=footer, page_checksum_verification=True, pre_buffer=not folder.local
-            )
-            return reader.read_row_groups(blocks, columns, use_threads=False)
-    except (OSError, pa.ArrowException, IndexError) as error:
-        raise part.damaged(file_name, str(error).strip()) from None
+            return footer.read(file, blocks, columns, pre_buffer=not folder.local)
+    except ARROW_ERRORS as error:
+        raise part.damaged(file_name, " ".join(str(error).split())) from None
+
+
+class Footer:
+    """A file's description of itself, trusted with no more memory than the limits allow.
+
+    Whatever is wrong raises one of ARROW_ERRORS.
+    """
+
+    def __init__(self, tail: bytes) -> None:
+        # No list in it can have more items than it has bytes.
+        source = pa.BufferReader(b"PAR1" + tail)
+        file = pq.ParquetFile(source, thrift_container_size_limit=max(len(tail), 1))
+        self.metadata: pq.FileMetaData = file.metadata
+        self._fields = {field.name: field for field in file.schema_arrow if _is_plain(field.type)}
+        self.names = list(self._fields)
+        self._texts = {name for name in self.names if self._fields[name].type == pa.string()}
+        self._sizes: dict[int, tuple[int, int]] = {}
+
+    def read(
+        self,
+        file: "pa.NativeFile | io.RawIOBase",
+        blocks: Sequence[int],
+        columns: Sequence[str] | None = None,
+        pre_buffer: bool = False,
+    ) -> pa.Table:
+        columns = self.names if columns is None else columns
+        if absent := [name for name in columns if name not in self._fields]:
+            raise ValueError(f"it has no column {absent[0]!r}")
+        sizes = [self._size_of(block) for block in blocks]
+        need_room(sum(size for _, size in sizes), "this much of a table")
+        texts = [name for name in columns if name in self._texts]
+        reader = pq.ParquetFile(
+            file,
+            metadata=self.metadata,
+            read_dictionary=texts,
+            page_checksum_verification=True,
+            pre_buffer=pre_buffer,
+        )
+        table = reader.read_row_groups(blocks, columns, use_threads=False)
+        if table.num_columns != len(set(columns)) or len(table) != sum(rows for rows, _ in sizes):
+            raise ValueError("it does not hold what its footer says")
+        for name in dict.fromkeys(texts):
+            place = table.schema.get_field_index(name)
+            table = table.set_column(place, self._fields[name], _spelled_out(table[name]))
+        return table
+
+    def _size_of(self, block: int) -> tuple[int, int]:
+        """A row group's rows, and its bytes once unpacked."""
+        if block not in self._sizes:
+            if not 0 <= block < self.metadata.num_row_groups:
+                raise ValueError(f"it has no block {block}")
+            group = self.metadata.row_group(block)
+            counts = [group.num_rows]
+            for chunk in map(group.column, range(group.num_columns)):
+                counts.append(chunk.num_values)
+            size = max(8 * sum(counts), group.total_byte_size)
+            if min(counts) < 0 or size > LARGEST_BLOCK:
+                raise ValueError(f"block {block} would unpack to over {LARGEST_BLOCK >> 30} GiB")
+            self._sizes[block] = group.num_rows, size
+        return self._sizes[block]
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether agora could have written such a column. Any other is ignored."""
+    if pa.types.is_list(kind):
+        return pa.types.is_integer(kind.value_type)
+    return pa.types.is_primitive(kind) or kind in (pa.string(), pa.null())
+
+
+def _spelled_out(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Text is read as a dictionary first, since a few bytes can repeat a long one in every row."""
+    size, pieces = 0, []
+    for chunk in column.chunks:
+        words = chunk.dictionary
+        chunk.validate(full=True)
+        offsets = np.frombuffer(words.buffers()[1] or bytes(4), "i4", len(words) + 1)
+        if int(np.diff(offsets).max(initial=0)) * len(chunk) > LARGEST_BLOCK:
+            size = int(np.diff(offsets)[chunk.indices.drop_null().to_numpy()].sum(dtype=np.int64))
+            if size > LARGEST_BLOCK:
+                raise ValueError(f"its text would unpack to over {LARGEST_BLOCK >> 30} GiB")
+        pieces.append(chunk.dictionary_decode())
+    return pa.chunked_array(pieces, pa.string())
 
 
 class _Ranges(io.RawIOBase):
@@ -63,14 +150,16 @@ class _Ranges(io.RawIOBase):
         return data
 
 
-def _footer(part: Part, file_name: str) -> pq.FileMetaData:
+def _footer(part: Part, file_name: str) -> Footer:
     return _read_footer(part, file_name, part.entry(file_name)["xxh3"])
 
 
 @functools.lru_cache(maxsize=64)
-def _read_footer(part: Part, file_name: str, checksum: str) -> pq.FileMetaData:
+def _read_footer(part: Part, file_name: str, checksum: str) -> Footer:
+    size = part.size(file_name)
+    if size - part.entry(file_name).get("tail_start", 0) > LARGEST_DOCUMENT:
+        raise part.damaged(file_name, "its footer is too large")
     try:
-        read = part.read if part.size(file_name) <= SMALL_FILE else part.read_tail
-        return pq.read_metadata(pa.BufferReader(b"PAR1" + read(file_name)))
-    except (OSError, pa.ArrowException) as error:
-        raise part.damaged(file_name, str(error).strip()) from None
+        return Footer((part.read if size <= SMALL_FILE else part.read_tail)(file_name))
+    except ARROW_ERRORS as error:
+        raise part.damaged(file_name, " ".join(str(error).split())) from None

@@ -116,7 +116,7 @@ def test_a_later_format_is_refused(state_capture_path, tmp_path):
         (lambda it: it.update(files=[]), "does not list files"),
         (lambda it: it.pop("episode"), "does not describe an episode"),
         (lambda it: it["episode"].update(ticks=10**12), "does not describe an episode"),
-        (lambda it: it["episode"].update(ticks=10**12, blocks=[10**12]), "rows of actions"),
+        (lambda it: it["episode"].update(ticks=10**4, blocks=[10**4]), "rows of actions"),
     ],
 )
 def test_a_wrong_manifest_is_refused(state_capture_path, tmp_path, change, message):
