@@ -21,12 +21,22 @@ from agora.cli.output import show, totals, warn, working
 @click.option(
     "--event", "events", multiple=True, metavar="NAME", help="Keep episodes with one of these."
 )
+@click.option(
+    "--episode",
+    "episodes",
+    multiple=True,
+    metavar="WHICH",
+    help="Add only these: ids, positions or ranges, as in 0-9,15; or @FILE with one a line.",
+)
+@click.option("--skip", multiple=True, metavar="WHICH", help="Leave these episodes out.")
 @workers_option
 @click.option("--scheduler", metavar="DASK", help="Build on the Dask cluster at this address.")
 @json_option
 def command(
     captures: tuple[str, ...],
     out: str,
+    episodes: tuple[str, ...],
+    skip: tuple[str, ...],
     workers: int | None,
     scheduler: str | None,
     as_json: bool,
@@ -41,15 +51,19 @@ def command(
     Examples:
       agora build-dataset data/capture --out data/dataset
       agora build-dataset data/states --draw --size 160x120 --out data/small
+      agora build-dataset data/capture --episode 0-9 --skip 3 --out data/few
     """
     from agora.dataset.build import build_dataset
     from agora.dataset.config import DatasetConfig
-    from agora.store.summary import split_warnings, summarize
+    from agora.store.summary import dataset_warnings, summarize
 
     with working() as progress:
         config = DatasetConfig(**settings)
-        summary = summarize(build_dataset(captures, out, config, workers, progress, scheduler))
-    for message in split_warnings(summary):
+        data = build_dataset(
+            captures, out, config, workers, progress, scheduler, episodes=episodes, skip=skip
+        )
+        summary = summarize(data)
+    for message in dataset_warnings(summary):
         warn(message)
     splits = ", ".join(f"{name} {split['episodes']:,}" for name, split in summary["splits"].items())
     show(summary, as_json, f"{out}: {totals(summary)} ({splits})")

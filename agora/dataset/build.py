@@ -2,11 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from agora.dataset.builders import shard_builder
 from agora.dataset.config import DatasetConfig
 from agora.dataset.index import shard_records, write_index
-from agora.dataset.planning import Plan, frame_size, plan_shards
+from agora.dataset.planning import (
+    Plan,
+    built_episodes,
+    frame_size,
+    kept_episodes,
+    key_of,
+    places_in,
+    plan_shards,
+)
 from agora.dataset.recorded import check_one_game, recorded_schema
+from agora.dataset.selection import named
 from agora.dataset.shards import stream_layouts
 from agora.errors import AgoraError
 from agora.store.collection import Data, open_data
@@ -24,21 +35,31 @@ def build_dataset(
     workers: int | None = None,
     progress: Progress = SILENT,
     scheduler: str | None = None,
+    *,
+    episodes: Sequence[str] = (),
+    skip: Sequence[str] = (),
 ) -> Data:
-    """Add the captures' episodes that the dataset lacks. Finished shards are never rebuilt."""
+    """Add the captures' episodes that the dataset lacks. Finished shards are never rebuilt.
+
+    `episodes` names the only ones to add, and `skip` some to leave out. Neither binds a later call.
+    """
     root, captures = Folder.at(path), list(_open_captures(sources))
     check_one_game(captures, root, config)
     settings = config.settings() | {"frame_size": frame_size(captures, config)}
     if captures[0].has_scenes:
         settings |= {"tokens": VERSIONS["tokens"], "art": VERSIONS["art"] if config.draw else None}
-    schema = (_schema if captures[0].has_scenes else recorded_schema)(captures, config)
-    with shard_builder(root, captures, workers, scheduler) as build_shards:
+    skipped = named(captures, "--skip", skip)
+    asked = named(captures, "--episode", episodes) if episodes else [~mask for mask in skipped]
+    chosen = [wanted & ~unwanted for wanted, unwanted in zip(asked, skipped, strict=True)]
+    schema = _schema(captures, chosen, config)
+    with shard_builder(root, captures, workers, scheduler, progress) as build_shards:
         claim(root, "dataset", settings, schema, captures[0].rate)
         with sole_writer(root):
             sweep(root)
             try:
-                built = {record["origin"]: record["id"] for _, record in shard_records(root)}
-                plan = plan_shards(captures, config, built)
+                built = built_episodes(record for _, record in shard_records(root))
+                _check_not_built(root, captures, skipped, built)
+                plan = plan_shards(captures, chosen, config, built)
                 _announce(plan, len(built), progress)
                 build_shards(plan.shards, config, progress)
                 write_index(root, config, plan.order, progress)
@@ -58,25 +79,39 @@ def _open_captures(sources: Sequence[Location]) -> Iterator[Data]:
         yield data
 
 
-def _schema(captures: Sequence[Data], config: DatasetConfig) -> Json:
-    episodes = (episode for capture in captures for episode in capture)
-    first = next((episode for episode in episodes if config.keeps(episode.record)), None)
+def _check_not_built(
+    root: Folder, captures: Sequence[Data], skipped: Sequence[np.ndarray], built: np.ndarray
+) -> None:
+    for capture, mask in zip(captures, skipped, strict=True):
+        positions = np.flatnonzero(mask)
+        keys = np.fromiter((key_of(capture.ids[int(n)]) for n in positions), np.uint64)
+        if len(there := positions[places_in(built["key"], keys) >= 0]):
+            raise AgoraError(
+                f"--skip names episode {capture.ids[there[0]]}, which {root} already holds, and "
+                "shards are never rebuilt: build in another folder"
+            )
+
+
+def _schema(captures: Sequence[Data], chosen: Sequence[np.ndarray], config: DatasetConfig) -> Json:
+    first = next((episode for *_, episode in kept_episodes(captures, chosen, config)), None)
     if first is None:
         raise AgoraError("no episode passes the filters: see `agora info` for what there is")
+    if not first.has_scenes:
+        return recorded_schema(captures, config)
     streams = {name: layout.describe() for name, layout in stream_layouts(first, config).items()}
     return game_schema(streams, captures[0].schema["tables"])
 
 
 def _announce(plan: Plan, built: int, progress: Progress) -> None:
-    new = sum(len(shard.episodes) for shard in plan.shards)
+    new = sum(shard.count for shard in plan.shards)
     if plan.duplicates:
-        progress.note(f"Dropped {plan.duplicates} duplicate episodes.")
+        progress.note(f"Dropped {plan.duplicates:,} duplicate episodes.")
     if plan.filtered:
-        progress.note(f"The filters leave out {plan.filtered} episodes.")
+        progress.note(f"The filters leave out {plan.filtered:,} episodes.")
     if built:
         others = built + new - len(plan.order)
-        origin = f" ({others} of them from other captures)" if others else ""
-        progress.note(f"Keeping {built} episodes that are already built{origin}; adding {new}.")
+        origin = f" ({others:,} of them not among these)" if others else ""
+        progress.note(f"Keeping {built:,} episodes that are already built{origin}; adding {new:,}.")
     if new:
         expected = readable_size(sum(shard.expected_bytes for shard in plan.shards))
         progress.note(f"Expecting to use about {expected} of disk.")

@@ -13,7 +13,7 @@ from agora.store.coverage import coverage_warnings
 from agora.store.episode import Episode
 from agora.store.manifests import Json
 from agora.store.progress import readable_size
-from agora.store.summary import recorded_rows, split_warnings
+from agora.store.summary import dataset_warnings, recorded_rows
 
 CARD, SHEET, PLOTS = "README.md", "contact-sheet.jpg", "coverage.png"
 SAMPLES = 12
@@ -33,6 +33,8 @@ _COUNTED = {
 def card_files(
     statistics: Json, header: Json, settings: Json, samples: Sequence[Episode]
 ) -> dict[str, bytes]:
+    if not samples:
+        return {CARD: b"# An agora dataset\n\nIt has no episodes.\n"}
     files = {CARD: _text(statistics, header, settings, samples[0]).encode()}
     if samples[0].has_scenes or samples[0].has_frames:
         files[SHEET] = _contact_sheet(samples)
@@ -41,7 +43,7 @@ def card_files(
 
 def _text(statistics: Json, header: Json, settings: Json, sample: Episode) -> str:
     frames = "frames of {}x{}".format(*sample.size) if sample.size else "no frames"
-    own, warnings = sample.has_scenes, split_warnings(statistics) + coverage_warnings(statistics)
+    own, warnings = sample.has_scenes, dataset_warnings(statistics) + coverage_warnings(statistics)
     play = "multi-agent play in procedural dungeons" if own else "recorded play"
     lines = [
         "# An agora dataset\n",
@@ -61,7 +63,7 @@ def _text(statistics: Json, header: Json, settings: Json, sample: Episode) -> st
         *(f"- Warning: {_plain(message)}" for message in warnings),
         "\n## Use\n",
         '```python\nimport agora\n\nclips = agora.Clips("this/folder", split="train")\n```\n',
-        "The files are plain Zarr v3 and Parquet. `index.parquet` lists the episodes, and "
+        "The files are plain Zarr v3 and Parquet. `index-*.parquet` lists the episodes, and "
         "`agora.json` describes every stream and column. `frames[t]` shows `states[t]`, and "
         "`actions[t]` leads from there to `states[t + 1]`.\n",
         "## Settings\n",

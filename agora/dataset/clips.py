@@ -47,13 +47,13 @@ class Clips:
         self.data = dataset if isinstance(dataset, Data) else open_data(dataset)
         self.length, self.views = int(length), views
         self.keys = self._checked_keys([keys] if isinstance(keys, str) else keys)
-        self._positions = np.array(self.data.positions(split))
+        self._positions = np.asarray(self.data.positions(split), np.int32)
         if not len(self._positions):
             where = f"the {split} split of {self.data.root}" if split else self.data.root
             raise AgoraError(f"{where} has no episodes")
         self._recorded = None if self.data.has_scenes else RecordedTables(self.data, self.keys)
-        episodes = (self.data[position] for position in self._positions)
-        steps, counts = np.array([(one.ticks // one.stride, one.views) for one in episodes]).T
+        frames, counts = self.data.lengths(split)
+        steps = frames.astype(np.int64) - 1
         if steps.max() < length:
             raise AgoraError(
                 f"no episode has room for a clip of {length}: the most is {steps.max()}"
@@ -63,7 +63,7 @@ class Clips:
                 f'views="all" needs one number of views, and these episodes have from '
                 f"{counts.min()} to {counts.max()}"
             )
-        self._starts = np.maximum(steps - length + 1, 0)
+        self._starts = np.maximum(steps - length + 1, 0, out=steps)
         self._ends = np.cumsum(self._starts * (counts if views == "one" else 1))
 
     def __len__(self) -> int:

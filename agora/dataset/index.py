@@ -1,124 +1,188 @@
-"""The root of a dataset: its index, statistics and card, and last of all its manifest."""
+"""The root of a dataset: its index, its card, and the manifest that makes them count."""
 
+import array
 import contextlib
 import json
-from collections.abc import Iterator
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from typing import IO
 
+import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import xxhash
 
 from agora.dataset.card import CARD, SAMPLES, card_files
 from agora.dataset.config import DatasetConfig
+from agora.dataset.planning import key_of, places_in
 from agora.errors import AgoraError
-from agora.store.collection import INDEX, SHARDS, SPLITS, STATISTICS, combined_digest
-from agora.store.coverage import RecordedStatistics, Statistics
+from agora.store.catalog import INDEX, SPLITS, located_records, parquet_writer
+from agora.store.collection import SHARDS, open_data
+from agora.store.coverage import Totals
 from agora.store.drafts import put_file
 from agora.store.episode import Episode
 from agora.store.folders import Folder
+from agora.store.ids import BATCH
 from agora.store.manifests import MANIFEST, Json, digest_of, seal
 from agora.store.parts import Part
 from agora.store.progress import Progress
 from agora.store.schema import read_header
+from agora.store.table_writer import values_to_arrow
 
-_INDEX = pa.schema(
-    {
-        **dict.fromkeys(("id", "split", "shard", "theme", "mode", "group"), pa.string()),
-        **dict.fromkeys(("seed", "ticks", "views"), pa.int64()),
-        "overlapping": pa.bool_(),
-        **dict.fromkeys(("end", "digest", "record"), pa.string()),
-    }
-)
+_INDEX_NAME = re.compile(r"index-[0-9a-f]{16}\.parquet")
 
 
 def shard_records(root: Folder) -> Iterator[tuple[Part, Json]]:
     """Every episode's record in the finished shards."""
-    for name in (root / SHARDS).names():
-        shard = Part(root / SHARDS / name)
-        if shard.folder.exists(MANIFEST):
-            for record in shard.manifest()["episodes"]:
-                yield shard, record
+    for shard in _finished_shards(root):
+        yield from ((shard, record) for record, _ in located_records(shard))
 
 
 def write_index(
-    root: Folder, config: DatasetConfig, order: dict[str, int], progress: Progress
+    root: Folder, config: DatasetConfig, order: Iterable[int], progress: Progress
 ) -> None:
-    """Episodes from earlier builds come first, then those in `order`."""
-    rows, sizes = [], {}
-    header = read_header(root)
-    counter = Statistics if "tokens" in header["schema"] else RecordedStatistics
-    totals = {name: counter() for name in (None, *SPLITS)}
-    for shard, record in shard_records(root):
-        name = shard.folder.url.rpartition("/")[2]
-        if name not in sizes:
-            sizes[name] = shard.total_size
-        totals[None].add(record)
-        totals[record["split"]].add(record)
-        rows.append(_row(name, record))
-    rows.sort(key=lambda row: (order.get(row["id"], -1), row["id"]))
+    """List the finished shards' episodes: those from earlier builds, then those in `order`.
 
-    splits = {}
-    for split in SPLITS:
-        digest = combined_digest(row["digest"] for row in rows if row["split"] == split)
-        splits[split] = totals[split].result() | {"digest": digest}
-    statistics = totals[None].result() | {
-        "bytes": sum(sizes.values()),
-        "digest": digest_of({name: split["digest"] for name, split in splits.items()}),
-        "shards": len(sizes),
-        "splits": splits,
-        "empty_splits": [
-            name
-            for name, share in config.shares().items()
-            if share and not splits[name]["episodes"]
-        ],
-    }
-    index = pa.BufferOutputStream()
-    pq.write_table(
-        pa.Table.from_pylist(rows, _INDEX), index, compression="zstd", write_page_checksum=True
-    )
-    files = {
-        INDEX: index.getvalue().to_pybytes(),
-        STATISTICS: json.dumps(statistics, indent=1).encode(),
-    }
-    files |= card_files(statistics, header, config.settings(), _samples(root, rows))
-    _keep_edited_card(root, files[CARD], progress)
-    for name, data in files.items():
-        put_file(root, name, data)
-    entries = {
+    `order` has the `key_of` each id. A dataset that could be read stays readable at every moment.
+    """
+    header = read_header(root)
+    with Folder.at(tempfile.gettempdir()).writing(), tempfile.TemporaryFile() as spool:
+        rows = _Rows(spool, "tokens" in header["schema"])
+        for shard in _finished_shards(root):
+            rows.add_shard(shard)
+        ranked = rows.ranked(np.fromiter(order, np.uint64), _earlier_order(root))
+        index = rows.index(ranked)
+        samples = [_episode(root, row) for row in rows.samples(ranked)]
+    statistics = rows.statistics(config)
+    card = card_files(statistics, header, config.settings(), samples)
+    _publish(root, index, statistics, card, progress)
+
+
+class _Rows:
+    """The index's rows, which wait in a file until their order is known, and their totals."""
+
+    def __init__(self, spool: IO[bytes], own_game: bool) -> None:
+        self._spool, self._shards, self._still = spool, 0, 0
+        self._keys, self._offsets = array.array("Q"), array.array("q")
+        self._themes, self._theme_numbers = array.array("I"), dict[str, int]()
+        self._totals = {name: Totals(own_game) for name in (None, *SPLITS)}
+
+    def add_shard(self, shard: Part) -> None:
+        name = shard.folder.url.rpartition("/")[2]
+        for record, place in located_records(shard):
+            row = record | place | {"shard": name, "views": len(record["slots"])}
+            row["overlapping"] = bool(record["metadata"].get("overlapping"))
+            self._keys.append(key_of(record["id"]))
+            self._offsets.append(self._spool.tell())
+            self._spool.write(json.dumps([row.get(name) for name in INDEX.names]).encode() + b"\n")
+            themes = self._theme_numbers
+            self._themes.append(themes.setdefault(record.get("theme", ""), len(themes)))
+            self._still += record["ticks"] < record["stride"]
+            for split in (None, record["split"]):
+                self._totals[split].add(record)
+        size, self._shards = shard.total_size, self._shards + 1
+        for split in {None, name.partition("-")[0]} & self._totals.keys():
+            self._totals[split].bytes += size
+
+    def ranked(self, order: np.ndarray, earlier: np.ndarray) -> np.ndarray:
+        keys = np.frombuffer(self._keys, np.uint64)
+        # As unsigned, those that the earlier index lacks come after those that it has.
+        return np.lexsort([places_in(earlier, keys).view(np.uint32), places_in(order, keys)])
+
+    def index(self, ranked: np.ndarray) -> bytes:
+        file = pa.BufferOutputStream()
+        with parquet_writer(file, INDEX) as writer:
+            for start in range(0, len(ranked), BATCH):
+                columns = zip(*map(self._row, ranked[start : start + BATCH]), strict=True)
+                arrays = [
+                    values_to_arrow(values, str(kind))
+                    for values, kind in zip(columns, INDEX.types, strict=True)
+                ]
+                writer.write_table(pa.table(arrays, schema=INDEX))
+        return file.getvalue().to_pybytes()
+
+    def samples(self, ranked: np.ndarray) -> Iterator[Json]:
+        """Rows for the contact sheet, spread evenly over the themes."""
+        themes, count = np.frombuffer(self._themes, np.uint32)[ranked], min(SAMPLES, len(ranked))
+        alphabetical = np.argsort(np.argsort(list(self._theme_numbers))).astype(np.uint32)
+        ordered = np.argsort(alphabetical[themes], kind="stable")
+        for number in range(count):
+            row = self._row(ranked[ordered[number * len(ranked) // count]])
+            yield dict(zip(INDEX.names, row, strict=True))
+
+    def statistics(self, config: DatasetConfig) -> Json:
+        splits = {name: self._totals[name].result() for name in SPLITS}
+        shares = config.shares()
+        return self._totals[None].result() | {
+            "digest": digest_of({name: split["digest"] for name, split in splits.items()}),
+            "shards": self._shards,
+            "splits": splits,
+            "empty_splits": [
+                name for name in SPLITS if shares[name] and not splits[name]["episodes"]
+            ],
+            "shorter_than_stride": self._still,
+        }
+
+    def _row(self, number: int) -> list[object]:
+        self._spool.seek(self._offsets[number])
+        return json.loads(self._spool.readline())
+
+
+def _finished_shards(root: Folder) -> Iterator[Part]:
+    return (Part(root / SHARDS / name) for name in (root / SHARDS).holding(MANIFEST))
+
+
+def _earlier_order(root: Folder) -> np.ndarray:
+    with contextlib.suppress(AgoraError):
+        return np.fromiter(map(key_of, open_data(root).ids), np.uint64)
+    return np.zeros(0, np.uint64)
+
+
+def _episode(root: Folder, row: Json) -> Episode:
+    shard = Part(root / SHARDS / row["shard"])
+    return Episode(shard, next(one for one, _ in located_records(shard) if one["id"] == row["id"]))
+
+
+def _publish(
+    root: Folder, index: bytes, statistics: Json, card: dict[str, bytes], progress: Progress
+) -> None:
+    """The index has a new name, so that writing the manifest is the one step that counts.
+
+    The card's files keep their names, so while they are replaced the manifest leaves them out.
+    """
+    name = f"index-{xxhash.xxh3_64_hexdigest(index)}.parquet"
+    manifest = {"index": name, "statistics": statistics}
+    replaced = _keep_edited_card(root, card[CARD], progress)
+    put_file(root, name, index)
+    if replaced:
+        cards = [replaced, xxhash.xxh3_64_hexdigest(card[CARD])]
+        put_file(root, MANIFEST, seal(manifest | {"cards": cards, "files": _listed({name: index})}))
+    for file_name, data in card.items():
+        put_file(root, file_name, data)
+    put_file(root, MANIFEST, seal(manifest | {"files": _listed({name: index} | card)}, indent=1))
+    with root.writing():
+        for old in filter(_INDEX_NAME.fullmatch, set(root.names()) - {name}):
+            root.remove(old)
+
+
+def _listed(files: dict[str, bytes]) -> Json:
+    return {
         name: {"bytes": len(data), "xxh3": xxhash.xxh3_64_hexdigest(data)}
         for name, data in files.items()
     }
-    put_file(root, MANIFEST, seal({"files": entries}))
 
 
-def _samples(root: Folder, rows: list[Json]) -> list[Episode]:
-    """Episodes for the contact sheet, spread evenly over the themes."""
-    ordered, count = sorted(rows, key=lambda row: row["theme"] or ""), min(SAMPLES, len(rows))
-    chosen = [ordered[number * len(rows) // count] for number in range(count)]
-    return [
-        Episode(Part(root / SHARDS / row["shard"]), json.loads(row["record"])) for row in chosen
-    ]
-
-
-def _keep_edited_card(root: Folder, new: bytes, progress: Progress) -> None:
+def _keep_edited_card(root: Folder, new: bytes, progress: Progress) -> str | None:
+    """Returns the checksum of the card that is there."""
     if not root.exists(CARD):
-        return
+        return None
     old = root.read(CARD, 0, root.size(CARD))
+    checksum, written = xxhash.xxh3_64_hexdigest(old), list[str]()
     with contextlib.suppress(AgoraError):
-        if old == Part(root).read(CARD):
-            return
-    if old != new:
+        manifest = Part(root).manifest()
+        written = manifest.get("cards") or [manifest["files"].get(CARD, {}).get("xxh3")]
+    if old != new and checksum not in written:
         name = f"README-{xxhash.xxh32_hexdigest(old)}.md"
         put_file(root, name, old)
         progress.note(f"{CARD} had been edited, so that version is kept as {name}.")
-
-
-def _row(shard: str, record: Json) -> Json:
-    # The counts are most of a record's size, and the statistics hold their sums.
-    short = {key: value for key, value in record.items() if key != "counts"}
-    return {name: record.get(name) for name in _INDEX.names} | {
-        "shard": shard,
-        "views": len(record["slots"]),
-        "overlapping": bool(record["metadata"].get("overlapping")),
-        "record": json.dumps(short, separators=(",", ":")),
-    }
+    return checksum

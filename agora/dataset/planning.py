@@ -1,8 +1,16 @@
-"""Choosing a dataset's episodes, and dealing them into shards."""
+"""Choosing a dataset's episodes, and dealing them into shards.
 
+Until it is built, an episode is one short row of an array, so that millions can be planned.
+"""
+
+import json
 import math
-from collections.abc import Sequence
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+
+import numpy as np
+import xxhash
 
 from agora.dataset.config import DatasetConfig
 from agora.dataset.recorded import state_columns
@@ -10,8 +18,9 @@ from agora.errors import AgoraError
 from agora.store.collection import Data
 from agora.store.episode import Episode
 from agora.store.folders import Folder
+from agora.store.ids import MOST_EPISODES
 from agora.store.manifests import Json, digest_of
-from agora.store.writer import FRAMES
+from agora.store.writer import EPISODES, FRAMES
 from agora.tokenize.tokens import HEIGHT, WIDTH
 
 SHARD_BYTES = 256_000_000
@@ -20,6 +29,11 @@ SHARD_EPISODES = 128
 
 _EPISODE_BYTES, _TICK_BYTES, _SCENE_BYTES = 15_000, 330, 200
 _INDEXED_RATIO, _RGB_RATIO = 22, 2
+
+_BUILT = np.dtype([("origin", "V16"), ("key", "u8")])
+_CANDIDATE = np.dtype(
+    [*_BUILT.descr, ("capture", "u4"), ("position", "u4"), ("group", "u4"), ("kilobytes", "u4")]
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,13 +44,22 @@ class Choice:
     id: str
 
 
-@dataclass
 class ShardPlan:
-    split: str
-    columns: dict[str, str]
-    """The state columns of another game, and their types."""
-    episodes: list[Choice] = field(default_factory=list)
-    expected_bytes: int = 0
+    __slots__ = ("_packed", "columns", "count", "expected_bytes", "split")
+
+    def __init__(
+        self, split: str, columns: dict[str, str], episodes: list[Choice], expected_bytes: int
+    ) -> None:
+        self.split, self.count, self.expected_bytes = split, len(episodes), expected_bytes
+        self.columns = columns
+        """The state columns of another game, and their types."""
+        pairs = [(choice.folder.url, choice.id) for choice in episodes]
+        self._packed = zlib.compress(json.dumps(pairs).encode())
+
+    @property
+    def episodes(self) -> list[Choice]:
+        pairs = json.loads(zlib.decompress(self._packed))
+        return [Choice(Folder(url), name) for url, name in pairs]
 
     @property
     def name(self) -> str:
@@ -45,11 +68,11 @@ class ShardPlan:
 
 @dataclass
 class Plan:
+    order: np.ndarray
+    """The `key_of` every chosen episode's id, built already or not."""
+    duplicates: int
+    filtered: int
     shards: list[ShardPlan] = field(default_factory=list)
-    order: dict[str, int] = field(default_factory=dict)
-    """The place of every chosen episode's id, built already or not."""
-    duplicates: int = 0
-    filtered: int = 0
 
 
 def origin_of(record: Json, config: DatasetConfig) -> str:
@@ -57,42 +80,107 @@ def origin_of(record: Json, config: DatasetConfig) -> str:
     return digest_of([record["play_digest"], record["slots"]]) if config.draw else record["digest"]
 
 
-def plan_shards(captures: Sequence[Data], config: DatasetConfig, built: dict[str, str]) -> Plan:
-    """Shards for the episodes not yet `built`, which maps origins to ids.
+def key_of(name: str) -> int:
+    """Stands for an episode's id in less room."""
+    return xxhash.xxh3_64_intdigest(name.encode())
+
+
+def built_episodes(records: Iterable[Json]) -> np.ndarray:
+    """What a plan needs to know of the episodes that a dataset has."""
+    return np.fromiter(
+        ((xxhash.xxh3_128_digest(one["origin"].encode()), key_of(one["id"])) for one in records),
+        _BUILT,
+    )
+
+
+def places_in(known: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Where each wanted value first is among the known, or -1."""
+    if not len(known):
+        return np.full(len(wanted), -1, np.int32)
+    order = np.argsort(known, kind="stable")
+    places = order.astype(np.int32).take(np.searchsorted(known, wanted, sorter=order), mode="clip")
+    places[known[places] != wanted] = -1
+    return places
+
+
+def plan_shards(
+    captures: Sequence[Data], chosen: Sequence[np.ndarray], config: DatasetConfig, built: np.ndarray
+) -> Plan:
+    """Shards for the episodes that are `chosen`, by a mask for each capture, but not `built`."""
+    groups: dict[str, tuple[int, str]] = {}
+    rows = np.fromiter(_candidates(captures, chosen, config, groups), _CANDIDATE)
+    origins, numbers = rows["origin"].view("S16"), np.arange(len(rows), dtype=np.int32)
+    unique = places_in(origins, origins) == numbers
+    places = places_in(built["origin"].view("S16"), origins)
+    new = numbers[unique & (places < 0)]
+    if len(built) + len(new) > MOST_EPISODES:
+        raise AgoraError(f"a dataset holds at most {MOST_EPISODES:,} episodes: build several")
+    # A policy that is not deterministic gives different episodes under one id.
+    keys = rows["key"][new]
+    taken = (places_in(built["key"], keys) >= 0) | (places_in(keys, keys) != numbers[: len(new)])
+    renamed = set(new[taken].tolist())
+    rows["key"][places >= 0] = built["key"][places[places >= 0]]
+
+    def choice(number: int) -> Choice:
+        origin, _, capture, position, *_ = rows[number].item()
+        name = stored = captures[capture].ids[position]
+        if number in renamed:
+            name = f"{stored}-{origin[:4].hex()}"
+            rows["key"][number] = key_of(name)
+        return Choice(captures[capture].root / EPISODES / stored, name)
+
+    columns = {} if captures[0].has_scenes else state_columns(captures)
+    splits = [split for _, split in groups.values()]
+    shards = [
+        ShardPlan(splits[group], columns, [choice(number) for number in members], size)
+        for group, members, size in _dealt(rows, new)
+    ]
+    filtered = sum(len(capture) for capture in captures) - len(rows)
+    return Plan(rows["key"][unique], len(rows) - int(unique.sum()), filtered, shards)
+
+
+def kept_episodes(
+    captures: Sequence[Data], chosen: Sequence[np.ndarray], config: DatasetConfig
+) -> Iterator[tuple[int, int, Episode]]:
+    """Those that pass the filters, each after its capture's number and its position there."""
+    for number, (capture, mask) in enumerate(zip(captures, chosen, strict=True)):
+        positions = np.flatnonzero(mask)
+        for position, episode in zip(positions, capture.episodes(positions), strict=True):
+            if config.keeps(episode.record):
+                yield number, int(position), episode
+
+
+def _candidates(
+    captures: Sequence[Data],
+    chosen: Sequence[np.ndarray],
+    config: DatasetConfig,
+    groups: dict[str, tuple[int, str]],
+) -> Iterator[tuple[object, ...]]:
+    """Episodes of one group may share a shard. `groups` gains the number and split of each."""
+    for capture, position, episode in kept_episodes(captures, chosen, config):
+        split = config.split_of(episode.record)
+        kind = repr([split, episode.views, _picture_kind(episode, config)])
+        group, _ = groups.setdefault(kind, (len(groups), split))
+        origin = xxhash.xxh3_128_digest(origin_of(episode.record, config).encode())
+        kilobytes = min(math.ceil(_expected_bytes(episode, config) / 1000), 2**32 - 1)
+        yield origin, key_of(episode.id), capture, position, group, kilobytes
+
+
+def _dealt(rows: np.ndarray, numbers: np.ndarray) -> Iterator[tuple[int, Sequence[int], int]]:
+    """Each shard's group, rows and bytes.
 
     A shard closes on what it holds, never on what comes next, so a resumed build makes the same
     shards as an undisturbed one.
     """
-    plan, seen, taken = Plan(), set(), set(built.values())
-    filling: dict[str, ShardPlan] = {}
-    columns = {} if captures[0].has_scenes else state_columns(captures)
-    for episode in (episode for capture in captures for episode in capture):
-        origin = origin_of(episode.record, config)
-        if not config.keeps(episode.record):
-            plan.filtered += 1
-            continue
-        if origin in seen:
-            plan.duplicates += 1
-            continue
-        seen.add(origin)
-        # A policy that is not deterministic gives different episodes under one id.
-        new_id = f"{episode.id}-{origin[:8]}" if episode.id in taken else episode.id
-        name = built.get(origin, new_id)
-        plan.order[name] = len(plan.order)
-        if origin in built:
-            continue
-        taken.add(name)
-        split = config.split_of(episode.record)
-        group = digest_of([split, episode.views, _picture_kind(episode, config)])
-        if group not in filling:
-            filling[group] = ShardPlan(split, columns)
-            plan.shards.append(filling[group])
-        shard = filling[group]
-        shard.episodes.append(Choice(episode.part.folder, name))
-        shard.expected_bytes += _expected_bytes(episode, config)
-        if shard.expected_bytes >= SHARD_BYTES or len(shard.episodes) == SHARD_EPISODES:
-            del filling[group]
-    return plan
+    members: dict[int, list[int]] = {}
+    sizes: dict[int, int] = {}
+    for number in numbers:
+        *_, group, kilobytes = rows[number].item()
+        members.setdefault(group, []).append(int(number))
+        sizes[group] = sizes.get(group, 0) + 1000 * kilobytes
+        if sizes[group] >= SHARD_BYTES or len(members[group]) == SHARD_EPISODES:
+            yield group, members.pop(group), sizes.pop(group)
+    yield from ((group, members[group], sizes[group]) for group in members)
 
 
 def frame_size(captures: Sequence[Data], config: DatasetConfig) -> tuple[int, int] | None:

@@ -10,6 +10,7 @@ from agora.dataset.planning import ShardPlan, origin_of
 from agora.dataset.recorded import RecordedShard
 from agora.engine.drawing import EngineRenderer
 from agora.store.camera import shown_ticks
+from agora.store.catalog import publish_shard
 from agora.store.collection import SHARDS
 from agora.store.drafts import Draft
 from agora.store.episode import SCENE, WALL_GRIDS, Episode
@@ -65,7 +66,7 @@ def build_shard(
             episode_done()
         assert shard is not None
         shard.close()
-        draft.publish({"episodes": records})
+        publish_shard(draft, records)
 
 
 class _Shard:

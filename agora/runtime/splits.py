@@ -1,5 +1,7 @@
 """Checks that a dataset can serve for training or scoring."""
 
+from collections.abc import Sequence
+
 from agora.errors import AgoraError
 from agora.runtime.runs import LAYOUTS
 from agora.store.collection import Data
@@ -15,7 +17,7 @@ def check_tokens(data: Data) -> None:
         )
 
 
-def positions_of(data: Data, split: str) -> list[int]:
+def positions_of(data: Data, split: str) -> Sequence[int]:
     if data.kind != "dataset":
         raise AgoraError(f"{data.root} is a capture, which has no splits: run build-dataset on it")
     positions = data.positions(split)

@@ -1,30 +1,43 @@
 """Opening a capture or a dataset."""
 
+import array
+import contextlib
 import functools
-import json
+import itertools
 import operator
-from collections.abc import Iterable, Iterator, Sequence
-from typing import overload
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar, overload
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from agora.errors import AgoraError
-from agora.store.coverage import RecordedStatistics, Statistics
-from agora.store.drafts import put_file
+from agora.store.catalog import SPLITS as SPLITS
+from agora.store.catalog import Catalog
+from agora.store.coverage import Totals
+from agora.store.descriptions import wrong_in_statistics
 from agora.store.episode import Episode
+from agora.store.finished import FINISHED as FINISHED
+from agora.store.finished import Finished, list_names, listed_ids, read_lists, replace_lists
 from agora.store.folders import Folder, Location
-from agora.store.manifests import MANIFEST, Json, digest_of, inside, seal, unseal
+from agora.store.ids import Ids
+from agora.store.manifests import MANIFEST, Json, inside
 from agora.store.parts import Part
 from agora.store.schema import read_header
 from agora.store.states import STATE_PLACES
 from agora.store.writer import EPISODES
 
-FINISHED = "finished.json"
-INDEX = "index.parquet"
-STATISTICS = "statistics.json"
+Result = TypeVar("Result")
+
 SHARDS = "shards"
-SPLITS = ("train", "val", "test")
+
+_OPEN_SHARDS = 256
+"""Shards whose manifests are remembered. None holds a file open."""
+_READERS = 16
+"""Manifests that are fetched at once from an object store."""
 
 
 def open_data(path: Location) -> "Data":
@@ -34,14 +47,10 @@ def open_data(path: Location) -> "Data":
     return (Capture if header["kind"] == "capture" else Dataset)(root, header)
 
 
-def combined_digest(digests: Iterable[str]) -> str:
-    return digest_of(sorted(digests))
-
-
 class Data(Sequence[Episode]):
     """Episodes by position or by id. Opening reads none of them."""
 
-    ids: list[str]
+    ids: Ids
 
     def __init__(self, root: Folder, header: Json) -> None:
         self.root = root
@@ -57,7 +66,11 @@ class Data(Sequence[Episode]):
         return len(self.ids)
 
     def __iter__(self) -> Iterator[Episode]:
-        return map(self._episode, range(len(self)))
+        return self.episodes(range(len(self)))
+
+    def episodes(self, positions: Iterable[int]) -> Iterator[Episode]:
+        """From an object store, several are fetched at once."""
+        return (map if self.root.local else _fetched)(self._episode, positions)
 
     @overload
     def __getitem__(self, key: int | str) -> Episode: ...
@@ -67,9 +80,9 @@ class Data(Sequence[Episode]):
         if isinstance(key, slice):
             return [self._episode(position) for position in range(len(self))[key]]
         if isinstance(key, str):
-            if key not in self._positions:
+            if (position := self.ids.position(key)) is None:
                 raise AgoraError(f"{self.root} has no episode {key!r}")
-            return self._episode(self._positions[key])
+            return self._episode(position)
         if not -len(self) <= operator.index(key) < len(self):
             raise IndexError(f"{self.root} has {len(self)} episodes, so there is no episode {key}")
         return self._episode(operator.index(key) % len(self))
@@ -110,22 +123,30 @@ class Data(Sequence[Episode]):
 
     def split(self, name: str | None) -> list[Episode]:
         """The episodes of "train", "val" or "test", or with None all of them."""
-        return [self._episode(position) for position in self.positions(name)]
+        return list(self.episodes(self.positions(name)))
 
     def split_digest(self, name: str | None) -> str:
-        return combined_digest(self._episode(position).digest for position in self.positions(name))
+        self._check_split(name)
+        return self.digest if name is None else self.statistics["splits"][name]["digest"]
 
-    def positions(self, split: str | None) -> list[int]:
-        if split is not None:
+    def positions(self, split: str | None) -> Sequence[int]:
+        self._check_split(split)
+        return range(len(self))
+
+    def lengths(self, split: str | None) -> tuple[np.ndarray, np.ndarray]:
+        """The frames in each view of a split's episodes, and their numbers of views."""
+        self._check_split(split)
+        pairs = np.fromiter(((one.frame_count, one.views) for one in self), ("i4", 2), len(self))
+        return pairs[:, 0], pairs[:, 1]
+
+    def _check_split(self, split: str | None) -> None:
+        if split is not None and self.kind == "capture":
             raise AgoraError(
                 f"{self.root} is a capture, which has no splits: "
                 "run build-dataset on it, or pass split=None for all of its episodes"
             )
-        return list(range(len(self)))
-
-    @functools.cached_property
-    def _positions(self) -> dict[str, int]:
-        return {name: position for position, name in enumerate(self.ids)}
+        if split is not None and split not in SPLITS:
+            raise AgoraError(f"there is no split {split!r}: choose from {', '.join(SPLITS)}")
 
     def _episode(self, position: int) -> Episode:
         raise NotImplementedError
@@ -137,11 +158,39 @@ class Data(Sequence[Episode]):
 class Capture(Data):
     def __init__(self, root: Folder, header: Json) -> None:
         super().__init__(root, header)
-        folder = root / EPISODES
-        # Only on an object store is a folder with no manifest a draft, and not damage.
-        names = folder.names() if root.local else folder.holding(MANIFEST)
-        found = {name for name in names if not name.startswith(".")}
-        self.ids = sorted(found.union(finished_ids(root)), key=lambda name: (len(name), name))
+        self.lists = read_lists(root)
+        finished = listed_ids(self.lists)
+        self._stored = _stored_ids(root, finished)
+        self.ids = self._stored | finished
+        if len(self._stored) == len(self.ids):
+            self._stored = self.ids
+
+    @functools.cached_property
+    def totals(self) -> Totals:
+        """Only the manifests that the longest list has not counted are read."""
+        totals, uncounted = Totals(self.has_scenes), np.ones(len(self), bool)
+        if self.lists and (longest := self.lists[-1]).totals and self._unchanged(longest):
+            try:
+                totals.restore(longest.totals)
+            except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
+                why = "it does not hold totals"
+                raise Part(self.root).damaged(longest.name, why) from None
+            uncounted = ~self.ids.among(longest.ids)
+        for episode in self.episodes(np.flatnonzero(uncounted)):
+            totals.add(episode.record)
+            totals.bytes += episode.part.total_size
+        return totals
+
+    def _unchanged(self, listed: Finished) -> bool:
+        """Whether a list's episodes are all there, and on a disk none was written after it."""
+        if not self.root.local:
+            return not len(listed.ids - self._stored)
+        try:
+            written, folder = os.stat(self.root.path(listed.name)), self.root.path(EPISODES)
+            times = (os.stat(f"{folder}/{name}/{MANIFEST}").st_mtime_ns for name in listed.ids)
+            return all(time <= written.st_mtime_ns for time in times)
+        except OSError:
+            return False
 
     def _episode(self, position: int) -> Episode:
         part = Part(self.root / EPISODES / self.ids[position])
@@ -151,58 +200,136 @@ class Capture(Data):
         return episode
 
     def _statistics(self) -> Json:
-        statistics = Statistics() if self.has_scenes else RecordedStatistics()
-        digests, size = [], 0
-        for episode in self:
-            statistics.add(episode.record)
-            digests.append(episode.digest)
-            size += episode.part.total_size
-        return {**statistics.result(), "bytes": size, "digest": combined_digest(digests)}
+        return self.totals.result()
 
 
 class Dataset(Data):
+    """It stays as it was when opened, and readable, while a build adds episodes."""
+
     def __init__(self, root: Folder, header: Json) -> None:
         super().__init__(root, header)
         if not root.exists(MANIFEST):
             raise AgoraError(
                 f"{root} is unfinished, as it has no {MANIFEST}: run build-dataset again"
             )
-        self.part = Part(root)
-        with pq.ParquetFile(pa.BufferReader(self.part.read(INDEX))) as file:
-            self.index_table: pa.Table = file.read(use_threads=False)
-        self.ids = self.index_table["id"].to_pylist()
-        self.shards = {
-            name: Part(root / SHARDS / inside(name, root.path(INDEX)))
-            for name in dict.fromkeys(self.index_table["shard"].to_pylist())
-        }
+        while True:
+            self.part = Part(root)
+            self._manifest = self.part.manifest()
+            self.index_name = inside(self._manifest.get("index"), root.path(MANIFEST))
+            try:
+                self._catalog = Catalog(self.part, self.index_name)
+                break
+            except AgoraError:
+                # A build may have put another index in its place since the manifest was read.
+                if Part(root).manifest().get("index") == self.index_name:
+                    raise
+        self.ids = self._catalog.ids
+        self._shards: dict[int, Part] = {}
 
-    def positions(self, split: str | None) -> list[int]:
-        if split is not None and split not in SPLITS:
-            raise AgoraError(f"there is no split {split!r}: choose from {', '.join(SPLITS)}")
-        splits = self.index_table["split"].to_pylist()
-        return [position for position, name in enumerate(splits) if split in (None, name)]
+    @functools.cached_property
+    def index_table(self) -> pa.Table:
+        """All of the index, which takes far more memory than the rest of this object."""
+        file = pq.ParquetFile(pa.BufferReader(self.part.read(self.index_name)))
+        return file.read(use_threads=False)
 
-    def split_digest(self, name: str | None) -> str:
-        digests = self.index_table["digest"].to_pylist()
-        return combined_digest(digests[position] for position in self.positions(name))
+    def shards(self) -> Iterator[tuple[Part, list[int]]]:
+        """Each shard, with the positions of its episodes."""
+        numbers = self._catalog.rows["shard"]
+        order, start = np.argsort(numbers, kind="stable"), 0
+        for number, count in enumerate(np.bincount(numbers).tolist()):
+            if count:
+                yield self._shard(number), order[start : start + count].tolist()
+            start += count
+
+    def positions(self, split: str | None) -> Sequence[int]:
+        chosen = np.arange(len(self), dtype=np.intc)[self._in_split(split)]
+        return array.array("i", chosen.tobytes())
+
+    def lengths(self, split: str | None) -> tuple[np.ndarray, np.ndarray]:
+        rows, chosen = self._catalog.rows, self._in_split(split)
+        return rows["ticks"][chosen] // self.settings["stride"] + 1, rows["views"][chosen]
+
+    def _in_split(self, split: str | None) -> np.ndarray | slice:
+        self._check_split(split)
+        return slice(None) if split is None else self._catalog.rows["split"] == SPLITS.index(split)
+
+    def _shard(self, number: int) -> Part:
+        if (shard := self._shards.get(number)) is None:
+            if len(self._shards) >= _OPEN_SHARDS:
+                self._shards = {}
+            shard = self._shards[number] = Part(self.root / SHARDS / self._catalog.shards[number])
+        return shard
 
     def _episode(self, position: int) -> Episode:
-        shard, record = (self.index_table[name][position].as_py() for name in ("shard", "record"))
-        return Episode(self.shards[shard], json.loads(record))
+        shard = self._shard(int(self._catalog.rows["shard"][position]))
+        return Episode(shard, self._catalog.record(shard, position))
 
     def _statistics(self) -> Json:
-        return json.loads(self.part.read(STATISTICS))
+        statistics: Json = self._manifest.get("statistics", {})
+        if key := wrong_in_statistics(statistics, self.schema):
+            raise self.part.damaged(MANIFEST, f"its statistics are wrong: see their {key}")
+        return statistics
 
 
 def mark_finished(root: Folder) -> Data:
-    """List a capture's episodes in FINISHED, and return it opened."""
-    data = open_data(root)
-    put_file(root, FINISHED, seal({EPISODES: data.ids}))
-    return data
+    """List a capture's episodes in FINISHED, and return it opened. Any number may do so at once."""
+    ids = Ids.of([])
+    while True:
+        data, totals = Capture(root, read_header(root)), None
+        ids = data.ids | ids if ids else data.ids
+        with contextlib.suppress(AgoraError):  # the ids are listed even if an episode is damaged
+            totals = data.totals.saved() if len(ids) == len(data) else None
+        name = replace_lists(root, [one.name for one in data.lists], ids, totals)
+        if list_names(root) == [name]:
+            return data
 
 
-def finished_ids(root: Folder) -> list[str]:
+def finished_ids(root: Folder) -> Ids:
     """The episodes that a capture had when a command last finished, so that a loss is noticed."""
-    if not root.exists(FINISHED):
-        return []
-    return [inside(name, root.path(FINISHED)) for name in unseal(root, FINISHED).get(EPISODES, [])]
+    return listed_ids(read_lists(root))
+
+
+def drop_finished(root: Folder, ids: Iterable[str] = ()) -> None:
+    """Forget some episodes, all totals, and any list that is damaged."""
+    old, listed = list_names(root), listed_ids(read_lists(root, skip_damaged=True))
+    if old:
+        replace_lists(root, old, listed - Ids.of(ids), None)
+
+
+def expect_episodes(root: Folder, ids: Iterable[str]) -> None:
+    """Forget totals that count any of these, since one that is recorded again may differ.
+
+    On a disk, the times of the manifests tell.
+    """
+    lists = [] if root.local else read_lists(root)
+    if any(one.totals for one in lists) and Ids.of(ids).among(listed := listed_ids(lists)).any():
+        replace_lists(root, [one.name for one in lists], listed, None)
+
+
+def _stored_ids(root: Folder, finished: Ids) -> Ids:
+    folder = root / EPISODES
+    found = Ids.of(_names(folder))
+    if root.local:
+        return found
+    # Only on an object store is a folder with no manifest a draft, and not damage.
+    unlisted = found - finished
+    whole = _fetched(lambda name: folder.exists(f"{name}/{MANIFEST}"), unlisted)
+    return found - Ids.of(name for name, there in zip(unlisted, whole, strict=True) if not there)
+
+
+def _fetched(fetch: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[Result]:
+    """Like `map`, but waiting for several answers at once."""
+    remaining = iter(items)
+    with ThreadPoolExecutor(_READERS) as pool:
+        while some := list(itertools.islice(remaining, 4 * _READERS)):
+            yield from pool.map(fetch, some)
+
+
+def _names(folder: Folder) -> Iterator[str]:
+    """What a folder shows, in any order, and on a disk without holding all of it."""
+    if not folder.local:
+        yield from (name for name in folder.names() if not name.startswith("."))
+        return
+    if folder.exists():
+        with folder.reading(""), os.scandir(folder.url) as entries:
+            yield from (entry.name for entry in entries if not entry.name.startswith("."))

@@ -4,8 +4,9 @@ import math
 from collections import Counter, defaultdict
 
 import numpy as np
+import xxhash
 
-from agora.store.manifests import Json
+from agora.store.manifests import Json, digest_of
 from agora.store.schema import names_of
 from agora.store.states import wider
 from agora.tokenize.patches import PATCHES, Family, numbering
@@ -23,6 +24,9 @@ _POSE_NUMBERS = numbering(Family.BODY)
 _POSE_NUMBERS -= _POSE_NUMBERS[_POSE_NUMBERS >= 0].min()
 _TURNS = np.array([1, 1, 0, 1, 1, 2, 2, 2, 3, 3, 4, 3, 3, 2, 2, 2])
 """The turn in which a body is drawn, by its facing."""
+
+_UNNAMED = (None, "import", "the user's own loop")
+"""Sources that do not say which game they recorded."""
 
 _EXPECTED = {
     "themes": names_of(Theme),
@@ -79,9 +83,18 @@ class Statistics:
             self._counts["classes" if kind in _EXPECTED["classes"] else "monsters"][kind] += 1
         self._poses |= int(counts.get("poses", "0"), 16)
 
+    def saved(self) -> Json:
+        counts = {name: dict(sorted(found.items())) for name, found in self._counts.items()}
+        return {**self._totals, "counts": counts, "poses": f"{self._poses:x}"}
+
+    def restore(self, saved: Json) -> None:
+        self._totals = {name: int(saved[name]) for name in self._totals}
+        self._counts = {name: _counter(saved["counts"][name]) for name in self._counts}
+        self._poses = int(saved["poses"], 16)
+
     def result(self) -> Json:
         counts = {
-            name: {**dict.fromkeys(_EXPECTED.get(name, ()), 0), **found}
+            name: {**dict.fromkeys(_EXPECTED.get(name, ()), 0), **dict(sorted(found.items()))}
             for name, found in self._counts.items()
         }
         missing = {
@@ -133,6 +146,7 @@ class RecordedStatistics:
     def __init__(self) -> None:
         self._totals = dict.fromkeys(("episodes", "ticks", "frames", "agents", "entities"), 0)
         self._endings: Counter[str] = Counter()
+        self._games: Counter[str] = Counter()
         self._actions: dict[str, Moments] = defaultdict(Moments)
         self._columns: dict[str, str] = {}
         self._reward = 0.0
@@ -147,22 +161,68 @@ class RecordedStatistics:
         totals["agents"] = max(totals["agents"], len(record["agents"]))
         totals["entities"] = max(totals["entities"], counts["entities"])
         self._endings[record["end"]] += 1
+        if (game := record["source"].get("world")) not in _UNNAMED:
+            self._games[str(game)] += 1
         self._reward += counts["reward"]
         for name, moments in counts["actions"].items():
             self._actions[name].merge(moments)
         for name, kind in record["columns"].items():
             self._columns[name] = wider(self._columns.get(name, kind), kind)
 
+    def saved(self) -> Json:
+        return {
+            **self._totals,
+            "endings": dict(sorted(self._endings.items())),
+            "games": dict(sorted(self._games.items())),
+            "actions": {name: moments.totals() for name, moments in self._actions.items()},
+            "columns": self._columns,
+            "reward": self._reward,
+        }
+
+    def restore(self, saved: Json) -> None:
+        self._totals = {name: int(saved[name]) for name in self._totals}
+        self._endings, self._reward = _counter(saved["endings"]), float(saved["reward"])
+        self._games = _counter(saved["games"])
+        self._columns = {name: wider(kind, kind) for name, kind in saved["columns"].items()}
+        for name, moments in saved["actions"].items():
+            self._actions[name].merge(moments)
+
     def result(self) -> Json:
         return {
             **self._totals,
             "themes": {},
             "events": {},
-            "endings": dict(self._endings),
+            "endings": dict(sorted(self._endings.items())),
+            "games": dict(sorted(self._games.items())),
             "actions": {name: moments.result() for name, moments in self._actions.items()},
             "columns": self._columns,
             "mean_return": self._reward / max(self._totals["episodes"], 1),
         }
+
+
+class Totals:
+    """The statistics and digest of some episodes, to which more can be added in any order."""
+
+    def __init__(self, own_game: bool) -> None:
+        self._statistics = Statistics() if own_game else RecordedStatistics()
+        self.bytes = self._sum = 0
+
+    def add(self, record: Json) -> None:
+        self._statistics.add(record)
+        self._sum += xxhash.xxh3_128_intdigest(record["digest"].encode())
+        self._sum %= 1 << 128
+
+    def saved(self) -> Json:
+        return self._statistics.saved() | {"bytes": self.bytes, "sum": f"{self._sum:032x}"}
+
+    def restore(self, saved: Json) -> None:
+        self._statistics.restore(saved)
+        self.bytes, self._sum = int(saved["bytes"]), int(saved["sum"], 16)
+
+    def result(self) -> Json:
+        result = self._statistics.result()
+        digest = digest_of([result["episodes"], f"{self._sum:032x}"])
+        return result | {"bytes": self.bytes, "digest": digest}
 
 
 def coverage_warnings(statistics: Json) -> list[str]:
@@ -178,6 +238,10 @@ def coverage_warnings(statistics: Json) -> list[str]:
             f"missing poses: {poses['possible'] - poses['seen']} of {poses['possible']}"
         )
     return messages
+
+
+def _counter(counts: Json) -> Counter[str]:
+    return Counter({name: int(count) for name, count in counts.items()})
 
 
 def _named(members: type[Event | Kind | Animation], counts: np.ndarray) -> dict[str, int]:

@@ -16,7 +16,7 @@ def summarize(data: Data) -> Json:
         "settings": data.settings,
         "streams": data.schema["streams"],
         "action_space": data.schema["action_space"],
-        "warnings": split_warnings(statistics) + coverage_warnings(statistics),
+        "warnings": dataset_warnings(statistics) + coverage_warnings(statistics),
     }
 
 
@@ -42,10 +42,27 @@ def recorded_rows(statistics: Json, schema: Json, rate: float) -> dict[str, list
     return {label: items for label, items in rows.items() if items}
 
 
-def split_warnings(statistics: Json) -> list[str]:
+def dataset_warnings(statistics: Json) -> list[str]:
+    """What a build could have done otherwise."""
     unit = "group of episodes" if "actions" in statistics else "map's seed"
-    return [
+    messages = [
         f"the {name} split is empty, as no {unit} hashed into it: "
         "add episodes, or change --val and --test"
         for name in statistics.get("empty_splits", ())
     ]
+    if short := statistics.get("shorter_than_stride"):
+        messages.append(
+            f"{short} of {statistics['episodes']} episodes are shorter than the stride, so they "
+            "keep only their first frame and give no clips: choose a smaller --stride"
+        )
+    if len(games := _games(statistics)) > 1:
+        messages.append(
+            f"the episodes come from different games: {', '.join(games)}. Their actions may "
+            "mean different things, so keep each in a folder of its own unless you mean to mix them"
+        )
+    return messages
+
+
+def _games(statistics: Json) -> list[str]:
+    games = statistics.get("games")
+    return [f"{name!r} ({count})" for name, count in games.items()] if type(games) is dict else []

@@ -113,13 +113,13 @@ class Survey:
 
 def _chosen(data: Data, splits: Sequence[str]) -> dict[str, list[int]]:
     if data.kind != "capture":
-        return {name: data.positions(name) for name in SPLITS if name in (splits or SPLITS)}
+        return {name: list(data.positions(name)) for name in SPLITS if name in (splits or SPLITS)}
     if splits:
         raise AgoraError(
             f"{data.root} is a capture, which has no splits: "
             "run build-dataset on it, or leave out --split"
         )
-    return {WHOLE: data.positions(None)}
+    return {WHOLE: list(data.positions(None))}
 
 
 def _blocks(episode: Episode, name: str, columns: list[str] | None) -> Iterator[pa.Table]:

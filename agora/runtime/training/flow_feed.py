@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 
 from agora.models.flow.config import FRAMES, SAMPLING_STEPS, FlowConfig
-from agora.models.flow.network import Given, to_colours
+from agora.models.flow.network import Given, integrate, to_colours
 from agora.models.flow.rendering import own_first
 from agora.models.flow.training import FlowBatch, FlowLearner
 from agora.runtime.actions import action_coding, most_agents, stored_actions
@@ -33,7 +34,7 @@ def fitted(config: FlowConfig, data: Data) -> FlowConfig:
         reads="actions",
         history_dropout=HISTORY_DROPOUT_WITH_ACTIONS,
         agents=most_agents(data),
-        stride=data[0].stride,
+        stride=data.settings["stride"],
         **action_coding(data),
     )
 
@@ -62,12 +63,9 @@ class FlowFeed:
         batch = self._batch(self.held_out, range(self.config.batch)).on(network.places.device)
         history, truth = batch.frames.split([self.config.history, FRAMES], dim=1)
         noise_B = history.new_full(history.shape[:1], -1 if self.config.reads == "scene" else 0)
-        given, drawn = Given(history, noise_B, batch.inputs, batch.stamps), torch.randn_like(truth)
-        for step in range(
-            SAMPLING_STEPS
-        ):  # through `forward`, which is what gathers sharded weights
-            clean = network(drawn, torch.full_like(noise_B, step / SAMPLING_STEPS), given)
-            drawn = drawn.lerp(clean, 1 / (SAMPLING_STEPS - step))
+        given = Given(history, noise_B, batch.inputs, batch.stamps)
+        # Through `forward`, which is what gathers sharded weights.
+        drawn = integrate(partial(network, given=given), torch.randn_like(truth), SAMPLING_STEPS)
         rows = [torch.cat(list(frames[:4, -1]), dim=1) for frames in (truth, drawn)]
         return to_colours(torch.cat(rows)).cpu().numpy()
 
@@ -84,7 +82,7 @@ class FlowFeed:
             placed = torch.from_numpy(stamps(as_scenes(inputs)))
         else:
             actions = [
-                own_first(stored_actions(e, at, FRAMES, config.agents), view)
+                own_first(stored_actions(e, at, FRAMES, config.agents), e.slots[view])
                 for e, view, at in places
             ]
             inputs, placed = np.stack(actions, dtype=np.float32), None
@@ -95,5 +93,6 @@ class FlowFeed:
 def openings(data: Data) -> np.ndarray:
     """uint8 (N, V, H, W, 3): the first frames of some training episodes, for play to start from."""
     episodes = [data[position] for position in positions_of(data, "train")[:OPENINGS]]
-    views = range(min(episode.views for episode in episodes))
+    # In play, view v is agent v's. A second camera on the first agent has no place there.
+    views = range(min(e.views if e.slots == tuple(range(e.views)) else 1 for e in episodes))
     return np.stack([[episode.frames(view, 0, 1)[0] for view in views] for episode in episodes])

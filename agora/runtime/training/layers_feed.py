@@ -1,6 +1,6 @@
 """Crops of frames for the `layers` renderer, centred on rare patches more often than on common."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,7 +56,7 @@ class LayersFeed(PooledFeed):
             )
         self._appeal: np.ndarray | None = None
 
-    def pool(self, positions: list[int], steps: int, random: np.random.Generator) -> list[Any]:
+    def pool(self, positions: Sequence[int], steps: int, random: np.random.Generator) -> list[Any]:
         stretches = list(self._stretches(positions, random))
         appeals = [self.appeal()[each.placements["patch"]] for each in stretches]
         totals = np.array([appeal.sum() for appeal in appeals])
@@ -92,7 +92,9 @@ class LayersFeed(PooledFeed):
             self._appeal = counts**-self.config.rarity * area.clip(0.3, None)
         return self._appeal
 
-    def _stretches(self, positions: list[int], random: np.random.Generator) -> Iterator[Stretch]:
+    def _stretches(
+        self, positions: Sequence[int], random: np.random.Generator
+    ) -> Iterator[Stretch]:
         for position in random.choice(positions, STRETCHES_PER_POOL):
             episode = self.data[int(position)]
             view = int(random.integers(episode.views))

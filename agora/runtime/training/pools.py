@@ -1,7 +1,7 @@
 """Random batches in bounded memory: a few stretches of play are read, and sampled for a while."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -31,7 +31,7 @@ class PooledFeed(ABC):
         self._held_out: list[Any] = []
 
     @abstractmethod
-    def pool(self, positions: list[int], steps: int, random: np.random.Generator) -> list[Any]:
+    def pool(self, positions: Sequence[int], steps: int, random: np.random.Generator) -> list[Any]:
         """Batches for some steps, from among these episodes."""
 
     def batch(self, number: int) -> Any:
@@ -51,7 +51,7 @@ class PooledFeed(ABC):
         return self._held_out
 
     def episodes(
-        self, positions: list[int], count: int, random: np.random.Generator
+        self, positions: Sequence[int], count: int, random: np.random.Generator
     ) -> Iterator[Episode]:
         for position in random.choice(positions, min(count, len(positions)), replace=False):
             yield self.data[int(position)]

@@ -1,5 +1,6 @@
 """Ticks for the simulation model, with the eventful ones drawn more often."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -32,7 +33,7 @@ class SimulationFeed(PooledFeed):
         super().__init__(data, seed)
         self.config = config
 
-    def pool(self, positions: list[int], steps: int, random: np.random.Generator) -> list[Any]:
+    def pool(self, positions: Sequence[int], steps: int, random: np.random.Generator) -> list[Any]:
         episodes = self.episodes(positions, BLOCKS_PER_POOL, random)
         blocks = [_some_block(episode, random) for episode in episodes]
         weights = np.concatenate(

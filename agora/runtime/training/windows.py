@@ -19,9 +19,9 @@ class Windows:
 
     def __init__(self, data: Data, split: str, after: int, seed: int) -> None:
         self._data, self._positions, self._seed = data, positions_of(data, split), seed
-        episodes = (data[position] for position in self._positions)
-        self._starts, views = np.array([(e.frame_count - after, e.views) for e in episodes]).T
-        self._ends = np.cumsum(self._starts.clip(0) * views)
+        frames, views = data.lengths(split)
+        self._starts = frames.astype(np.int32) - after
+        self._ends = np.cumsum(self._starts.clip(0).astype(np.int64) * views)
         self.count = int(self._ends[-1])
         if not self.count:
             raise AgoraError(f"no {split} episode of {data.root} has {after + 1} frames")

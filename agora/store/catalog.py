@@ -1,0 +1,159 @@
+"""Finding a dataset's episodes: its index says where in which shard each one's record lies."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+import google_crc32c
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from agora.store.descriptions import wrong_in_record
+from agora.store.drafts import Draft
+from agora.store.ids import BATCH, MOST_EPISODES, Ids
+from agora.store.manifests import LARGEST_DOCUMENT, Json
+from agora.store.parts import Part
+
+RECORDS = "episodes.jsonl"
+SPLITS = ("train", "val", "test")
+INDEX = pa.schema(
+    {
+        **dict.fromkeys(("id", "split", "shard", "theme", "mode", "group"), pa.string()),
+        **dict.fromkeys(("seed", "ticks", "views"), pa.int64()),
+        "overlapping": pa.bool_(),
+        **dict.fromkeys(("end", "digest"), pa.string()),
+        **dict.fromkeys(("record_start", "record_bytes", "record_crc32c"), pa.int64()),
+    }
+)
+
+_NUMBERS = {
+    **dict.fromkeys(("ticks", "record_start", "record_bytes", "record_crc32c"), "u4"),
+    "views": "u1",
+}
+_ROW = np.dtype([*_NUMBERS.items(), ("shard", "u4"), ("split", "u1")])
+_FAULTS = (ValueError, LookupError, TypeError, AttributeError, OSError, pa.ArrowException)
+_ID_LETTERS = np.array([chr(n).isalnum() or chr(n) in "_.-" or n > 127 for n in range(256)])
+
+
+class Catalog:
+    """What a reader needs of an index, in about 40 bytes an episode."""
+
+    def __init__(self, root: Part, name: str) -> None:
+        shards: dict[str, int] = {}
+        splits, ids, start = {split: n for n, split in enumerate(SPLITS)}, [], 0
+        try:
+            file = pq.ParquetFile(
+                pa.BufferReader(root.read(name)), read_dictionary=["split", "shard"]
+            )
+            batches = batches_of(file, ["id", *(_ROW.names or ())])
+            self.rows = np.zeros(file.metadata.num_rows, _ROW)
+            for batch in batches:
+                rows, start = self.rows[start : start + len(batch)], start + len(batch)
+                ids.append(ids_in(batch["id"]))
+                ids_in(batch["shard"].dictionary)
+                rows["shard"] = _numbered(batch["shard"], shards)
+                rows["split"] = _numbered(batch["split"], splits)
+                for column in _NUMBERS:
+                    rows[column] = _values(batch[column], np.int64)
+            self.ids, self.shards = Ids.joined(ids), Ids.of(shards)
+            if start != len(self.rows) or len(splits) > len(SPLITS):
+                raise ValueError("it does not describe episodes")
+        except _FAULTS as error:
+            raise root.damaged(name, str(error)) from None
+
+    def record(self, shard: Part, position: int) -> Json:
+        _, start, length, checksum, *_ = self.rows[position].item()
+        line = shard.fetch(RECORDS, start, min(length, LARGEST_DOCUMENT))
+        if len(line) != length or google_crc32c.value(line) != checksum:
+            why = f"the checksum of episode {self.ids[position]} does not match"
+            raise shard.damaged(RECORDS, why)
+        return _parsed(shard, line)
+
+
+def publish_shard(draft: Draft, records: Sequence[Json]) -> None:
+    lines = (json.dumps(record, separators=(",", ":")) + "\n" for record in records)
+    draft.put(RECORDS, "".join(lines).encode())
+    draft.publish({})
+
+
+def located_records(shard: Part) -> Iterator[tuple[Json, Json]]:
+    """Each record of a shard, with the columns by which the index finds it."""
+    start = 0
+    for line in shard.read(RECORDS).splitlines(keepends=True):
+        place = {"record_start": start, "record_bytes": len(line)}
+        record = _parsed(shard, line)
+        placed = record.get("split") in SPLITS and type(record.get("origin")) is str
+        if key := wrong_in_record(record) or (None if placed and "counts" in record else "split"):
+            raise shard.damaged(RECORDS, f"it does not describe an episode: see its {key}")
+        yield record, place | {"record_crc32c": google_crc32c.value(line)}
+        start += len(line)
+
+
+def parquet_writer(file: pa.NativeFile, schema: pa.Schema) -> pq.ParquetWriter:
+    """For a table with a row for each episode, which begins with their ids."""
+    return pq.ParquetWriter(
+        file,
+        schema,
+        compression="zstd",
+        use_dictionary=[
+            name for name in schema.names if name in ("split", "shard", "theme", "mode", "end")
+        ],
+        column_encoding={"id": "DELTA_BYTE_ARRAY"},
+        write_statistics=False,
+        write_page_checksum=True,
+    )
+
+
+def batches_of(file: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    if not 0 <= file.metadata.num_rows <= MOST_EPISODES:
+        raise ValueError(f"it claims {file.metadata.num_rows:,} episodes")
+    return _bounded(file, columns)
+
+
+def _bounded(file: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    left = file.metadata.num_rows
+    for group in range(file.num_row_groups):
+        for batch in file.iter_batches(BATCH, [group], columns, use_threads=False):
+            if (left := left - len(batch)) < 0:
+                raise ValueError("it holds more rows than it claims")
+            yield batch
+
+
+def ids_in(column: pa.Array) -> Ids:
+    """ValueError if one could lead out of its folder."""
+    ids = Ids.from_arrow(column)
+    _, offsets, text = column.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(column) + 1, 4 * column.offset)
+    letters = np.frombuffer(text, np.uint8)
+    if not (
+        np.diff(ends).all()
+        and _ID_LETTERS[letters[ends[0] : ends[-1]]].all()
+        and (letters[ends[:-1]] != ord(".")).all()
+    ):
+        raise ValueError("it names something that is not inside its folder")
+    column.validate(full=True)
+    return ids
+
+
+def _parsed(shard: Part, line: bytes) -> Json:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError):
+        record = None
+    if not isinstance(record, dict):
+        raise shard.damaged(RECORDS, "a line is not a JSON object")
+    return record
+
+
+def _values(column: pa.Array, dtype: type) -> np.ndarray:
+    """`to_numpy` would import pandas, where that is installed."""
+    if column.null_count or column.type != pa.from_numpy_dtype(dtype):
+        raise ValueError("a column does not hold numbers")
+    size = np.dtype(dtype).itemsize
+    return np.frombuffer(column.buffers()[1], dtype, len(column), size * column.offset)
+
+
+def _numbered(column: pa.DictionaryArray, numbers: dict[str, int]) -> np.ndarray:
+    """Each value's number. A value that has none yet is given the next."""
+    known = [numbers.setdefault(name, len(numbers)) for name in column.dictionary.to_pylist()]
+    return np.array(known)[_values(column.indices, np.int32)]

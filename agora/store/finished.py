@@ -1,0 +1,97 @@
+"""Lists of the episodes that a capture had when a command finished, so that a loss is noticed.
+
+A list is never changed. A command adds one that holds all that it has read, and only then removes
+those, so commands that finish together lose no id, with no lock. A list also carries the totals
+of its episodes, which saves reading their manifests again.
+"""
+
+import contextlib
+import json
+import os
+import re
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from agora.errors import AgoraError
+from agora.store.catalog import batches_of, ids_in, parquet_writer
+from agora.store.drafts import put_file
+from agora.store.folders import Folder
+from agora.store.ids import BATCH, Ids
+from agora.store.manifests import Json
+from agora.store.table_writer import text_to_arrow
+
+FINISHED = "finished"
+
+_NAME = re.compile(r"[0-9a-f]{16}\.parquet")
+_LARGEST = 1 << 28
+
+
+@dataclass(frozen=True)
+class Finished:
+    name: str
+    """From the capture's root."""
+    ids: Ids
+    totals: Json | None
+
+
+def list_names(root: Folder) -> list[str]:
+    """From the capture's root. There are none until a command has finished."""
+    return [f"{FINISHED}/{name}" for name in (root / FINISHED).names() if _NAME.fullmatch(name)]
+
+
+def read_lists(root: Folder, *, skip_damaged: bool = False) -> list[Finished]:
+    """The longest comes last."""
+    while True:
+        names, lists = list_names(root), []
+        for name in names:
+            try:
+                lists.append(_read(root, name))
+            except AgoraError:
+                if list_names(root) != names:
+                    break  # another command has just replaced it
+                if not skip_damaged:
+                    raise
+        else:
+            return sorted(lists, key=lambda one: (len(one.ids), bool(one.totals), one.name))
+
+
+def listed_ids(lists: list[Finished]) -> Ids:
+    ids = lists[-1].ids if lists else Ids.of([])
+    for one in lists[:-1]:
+        ids |= one.ids
+    return ids
+
+
+def replace_lists(root: Folder, old: list[str], ids: Ids, totals: Json | None) -> str:
+    """Write a list, then remove the `old` ones. Returns its name."""
+    file = pa.BufferOutputStream()
+    schema = pa.schema({"id": pa.string()}, {"totals": json.dumps(totals)})
+    with parquet_writer(file, schema) as writer:
+        for start in range(0, len(ids), BATCH):
+            writer.write_table(pa.table([text_to_arrow(ids[start : start + BATCH])], schema=schema))
+    data = file.getvalue().to_pybytes()
+    new = f"{FINISHED}/{xxhash.xxh3_64_hexdigest(data)}.parquet"
+    if root.local:
+        with root.writing():
+            os.makedirs(root.path(FINISHED), exist_ok=True)
+    put_file(root, new, data)
+    for name in set(old) - {new}:
+        with root.writing(), contextlib.suppress(FileNotFoundError):
+            root.remove(name)
+    return new
+
+
+def _read(root: Folder, name: str) -> Finished:
+    data = root.read(name, 0, min(root.size(name), _LARGEST))
+    try:
+        if xxhash.xxh3_64_hexdigest(data) not in name:
+            raise ValueError("its checksum does not match")
+        file = pq.ParquetFile(pa.BufferReader(data))
+        ids = Ids.joined(ids_in(batch["id"]) for batch in batches_of(file, ["id"]))
+        totals = json.loads((file.metadata.metadata or {}).get(b"totals", "null"))
+    except (ValueError, KeyError, OSError, RecursionError, pa.ArrowException) as error:
+        raise AgoraError(f"{root.path(name)} is damaged: {error}") from None
+    return Finished(name, ids, totals if isinstance(totals, dict) else None)
