@@ -8,6 +8,10 @@ class AgoraError(Exception):
     """Bad input or damaged data. Its message names the cause; commands print it, not a trace."""
 
 
+class UnavailableError(AgoraError):
+    """A server did not answer, or refused. That says nothing about the data on it."""
+
+
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
     """Round imports that the base install lacks."""

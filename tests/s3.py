@@ -101,7 +101,6 @@ class Server:
             "ip.bind": "127.0.0.1",
             "master.telemetry": "false",
             "master.peers": "none",
-            "master.electionTimeout": "500ms",
             "master.volumeSizeLimitMB": 64,
             "volume.max": 100,
             "volume.preStopSeconds": 0,
@@ -158,7 +157,7 @@ def s3_server(tmp_path_factory):
 
 
 @pytest.fixture
-def s3(s3_server, monkeypatch):
+def s3(s3_server, monkeypatch, tmp_path_factory):
     import fsspec.config
 
     environment = s3_server.environment()
@@ -167,6 +166,7 @@ def s3(s3_server, monkeypatch):
     for name, value in environment.items():
         if os.environ.get(name) != value:
             monkeypatch.setenv(name, value)
+    monkeypatch.setenv("AGORA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     for protocol in ("s3", "s3a"):
         monkeypatch.setitem(fsspec.config.conf, protocol, {})
     if not s3_server.running:

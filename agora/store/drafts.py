@@ -1,7 +1,7 @@
 """Writing a folder so that it appears whole or not at all.
 
 On a local disk a draft grows under `partial/`, locked by its writer, and is renamed into place. On
-an object store it is written in place, and counts once its manifest is there.
+an object store it counts once its manifest is there, and waits on this machine until it is whole.
 """
 
 import contextlib
@@ -10,14 +10,18 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterator
+from typing import IO
 
 import xxhash
 
 from agora.errors import AgoraError
-from agora.store.folders import Folder
+from agora.store.folders import PARTIAL, Folder
 from agora.store.manifests import MANIFEST, Json, seal
+from agora.store.remote.files import spool
+from agora.store.remote.leases import Held, check_lease, lease
+from agora.store.remote.publishing import publish
 
-PARTIAL = "partial"
+LOCK = f"{PARTIAL}/writer.lock"
 SET_ASIDE = "damaged"
 
 
@@ -26,10 +30,10 @@ class Sink:
 
     closed = False
 
-    def __init__(self, folder: Folder, name: str) -> None:
+    def __init__(self, file: IO[bytes], stays_open: bool) -> None:
         self.size = 0
         self._checksum = xxhash.xxh3_64()
-        self._file = folder.create(name)
+        self.file, self._stays_open, self._ended = file, stays_open, False
         self._tail: tuple[int, xxhash.xxh3_64] | None = None
 
     def begin_tail(self) -> None:
@@ -38,8 +42,8 @@ class Sink:
 
     def write(self, data: bytes) -> int:
         # An abandoned Parquet writer still sends its footer when it is collected.
-        if not self._file.closed:
-            self._file.write(data)
+        if not self._ended:
+            self.file.write(data)
             self._checksum.update(data)
             self.size += len(data)
             if self._tail:
@@ -50,7 +54,9 @@ class Sink:
         """Nothing reads the file before it is closed."""
 
     def close(self) -> None:
-        self._file.close()
+        self._ended = True
+        if not self._stays_open:
+            self.file.close()
 
     def entry(self) -> Json:
         entry = {"bytes": self.size, "xxh3": self._checksum.hexdigest()}
@@ -78,7 +84,8 @@ class Draft:
         self.discard()
 
     def create(self, name: str) -> Sink:
-        self._sinks[name] = Sink(self._folder, name)
+        file = self._folder.create(name) if self.root.local else spool()
+        self._sinks[name] = Sink(file, stays_open=not self.root.local)
         return self._sinks[name]
 
     def put(self, name: str, data: bytes) -> None:
@@ -91,16 +98,21 @@ class Draft:
         for sink in self._sinks.values():
             sink.close()
         files = {name: sink.entry() for name, sink in sorted(self._sinks.items())}
-        with self._folder.create(MANIFEST) as file:
-            file.write(seal({**contents, "files": files}))
+        manifest = seal({**contents, "files": files})
         if self.root.local:
+            with self._folder.create(MANIFEST) as file:
+                file.write(manifest)
             self._move(self.root / self.name)
+        else:
+            waiting = {name: sink.file for name, sink in self._sinks.items()}
+            publish(self.root, self.name, waiting, manifest)
         self.discard()
 
     def discard(self) -> None:
         for sink in self._sinks.values():
             with contextlib.suppress(OSError):
                 sink.close()
+                sink.file.close()
         self._cleanup.close()
 
     def _move(self, target: Folder) -> None:
@@ -121,9 +133,8 @@ def put_file(root: Folder, name: str, data: bytes, *, replace: bool = True) -> N
     """Write one file of the root atomically. Without `replace`, the first writer wins."""
     with root.writing():
         if not root.local:
-            if replace or not root.exists(name):
-                with root.create(name) as file:
-                    file.write(data)
+            check_lease(root)
+            root.put(name, data, replace=replace)
             return
         with _scratch(root) as scratch:
             with scratch.create(name) as file:
@@ -149,13 +160,12 @@ def sweep(root: Folder) -> None:
 
 @contextlib.contextmanager
 def sole_writer(root: Folder) -> Iterator[None]:
-    """Refuse to go on while another process is in this block for the same local folder."""
+    """Refuse to go on while another process is in this block for the same folder."""
     with contextlib.ExitStack() as stack:
-        if root.local:
-            try:
-                stack.enter_context(_locked(root.url))
-            except BlockingIOError:
-                raise AgoraError(f"another command is writing to {root}: let it finish") from None
+        try:
+            stack.enter_context(_locked(root.url) if root.local else lease(root, LOCK, wait=False))
+        except (BlockingIOError, Held):
+            raise AgoraError(f"another command is writing to {root}: let it finish") from None
         yield
 
 

@@ -2,15 +2,31 @@
 
 import contextlib
 import errno
+import functools
+import io
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
-from typing import IO, Any, TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import IO, TypeAlias, cast
 
 from agora.errors import AgoraError
+from agora.store.remote.files import Download, Upload
+from agora.store.remote.stores import FsspecStore, NoRanges, Store
 
 Location: TypeAlias = "str | os.PathLike[str] | Folder"
+
+PARTIAL = "partial"
+"""Under a root: work in progress, and locks."""
+
+_WEB = ("http", "https")
+_WEB_URL = re.compile(
+    r"(?:(?P<login>[^/?#]*)@)?(?P<host>(?:\[[\w:.]+\]|[\w.-]+)(?::\d{1,5})?)"
+    r"(?P<path>/[^?#]*)?(?:\?(?P<query>[^#]*))?(?:#.*)?"
+)
+_SECRET = re.compile(r"://[^/@]*:.*@|\?")
 
 
 @dataclass(frozen=True)
@@ -18,6 +34,11 @@ class Folder:
     """Only a name, with nothing held open, so it survives pickling and forks."""
 
     url: str
+    """With no secret in it, so that it can be shown and stored."""
+    access: tuple[str, str] = field(default=("", ""), repr=False)
+    """The login and the query that a web address came with."""
+    cached: bool = field(default=True, repr=False)
+    """Whether what is read from a URL's finished folders goes through the local cache."""
 
     @staticmethod
     def at(location: Location) -> "Folder":
@@ -26,88 +47,131 @@ class Folder:
         text = os.fspath(location).removeprefix("file://")
         if not text:
             raise AgoraError("the path is empty: name a folder")
-        if "://" in text:
-            return Folder(text.rstrip("/"))
-        return Folder(os.path.abspath(os.path.expanduser(text)))
+        if "://" not in text:
+            return Folder(os.path.abspath(os.path.expanduser(text)))
+        scheme, _, rest = text.partition("://")
+        if scheme.lower() in _WEB:
+            if not (url := _WEB_URL.fullmatch(rest)):
+                raise AgoraError(f"the URL is not of the form {scheme}://host/folder")
+            address = f"{scheme.lower()}://{url['host']}{url['path'] or ''}".rstrip("/")
+            return Folder(address, (url["login"] or "", url["query"] or ""))
+        if _SECRET.search(text):
+            raise AgoraError(
+                f"this {scheme}:// URL holds a password or a query: leave that out, and give "
+                "credentials in the store's environment variables or in fsspec's configuration"
+            )
+        if scheme in ("s3", "s3a") and not rest.partition("/")[0]:
+            raise AgoraError(f"{text} is not of the form s3://bucket/folder")
+        return Folder(f"{scheme}://{rest.rstrip('/')}")
 
     def __str__(self) -> str:
         return self.url
 
     def __truediv__(self, name: str) -> "Folder":
-        return Folder(self.path(name))
+        return Folder(self.path(name), self.access, self.cached)
+
+    def uncached(self) -> "Folder":
+        """The same folder, for a reader that passes once or must see what the server has now."""
+        return self if self.local else replace(self, cached=False)
 
     @property
     def local(self) -> bool:
         return "://" not in self.url
 
+    @property
+    def listable(self) -> bool:
+        """A web server is not, and cannot be written to either."""
+        return self.url.partition("://")[0] not in _WEB
+
+    @property
+    def store(self) -> Store:
+        scheme, _, rest = self.url.partition("://")
+        if scheme in ("s3", "s3a"):
+            from agora.store.remote.s3 import s3_store
+
+            return s3_store()
+        if scheme in _WEB:
+            from agora.store.remote.web import web_store
+
+            return web_store(rest.partition("/")[0], *self.access)
+        return FsspecStore(scheme)
+
     def path(self, name: str = "") -> str:
         return f"{self.url}/{name}" if name else self.url
 
     def exists(self, name: str = "") -> bool:
-        if self.local:
-            return os.path.exists(self.path(name))
-        system, path = self._remote(name)
-        return system.exists(path)
+        return (os.path.exists if self.local else self.store.exists)(self.path(name))
 
     def names(self) -> list[str]:
         """What is directly inside, sorted. A missing folder holds nothing."""
         try:
-            if self.local:
-                return sorted(os.listdir(self.url))
-            system, path = self._remote("")
-            return sorted(item.rstrip("/").rpartition("/")[2] for item in system.ls(path, False))
+            return sorted((os.listdir if self.local else self.store.names)(self.url))
         except FileNotFoundError:
             return []
 
     def holding(self, file_name: str) -> list[str]:
-        """The folders directly inside that hold such a file, sorted."""
-        return [name for name in self.names() if self.exists(f"{name}/{file_name}")]
+        """The folders directly inside that hold such a file, sorted. A web server tells of none."""
+        if self.local:
+            return [name for name in self.names() if self.exists(f"{name}/{file_name}")]
+        found = self.store.walk(self.url) if self.listable else ()
+        places = (name.partition("/") for name, _ in found)
+        return sorted(folder for folder, _, rest in places if rest == file_name)
 
     def sizes(self) -> dict[str, int]:
         """The size of every file below, by its name from here."""
-        system, path = self._remote("")
-        return {
-            name.removeprefix(path).lstrip("/"): info["size"]
-            for name, info in system.find(path, detail=True).items()
-            if not name.endswith("/")
-        }
+        return dict(self.store.walk(self.url))
 
     def remove(self, name: str) -> None:
-        system, path = self._remote(name)
-        system.rm_file(path)
+        self.store.remove(self.path(name))
 
     def size(self, name: str) -> int:
         with self.reading(name):
-            if self.local:
-                return os.path.getsize(self.path(name))
-            system, path = self._remote(name)
-            return system.size(path)
+            return (os.path.getsize if self.local else self.store.size)(self.path(name))
 
     def read(self, name: str, start: int, length: int) -> bytes:
         """Up to `length` bytes of a file."""
         with self.reading(name):
+            if self.local:
+                with open(self.path(name), "rb") as file:
+                    file.seek(start)
+                    return file.read(length)
+            with contextlib.suppress(NoRanges):
+                return self.store.read(self.path(name), start, length)[0]
+            kept = bytearray()
+            for data in self.pieces(name):
+                kept += data[start : start + length - len(kept)]
+                start = max(start - len(data), 0)
+                if len(kept) == length:
+                    break
+            return bytes(kept)
+
+    def pieces(self, name: str) -> Iterator[bytes]:
+        """All of a file of any size, in order, and never from the cache."""
+        with self.reading(name):
             if not self.local:
-                system, path = self._remote(name)
-                data = system.cat_file(path, start=start, end=start + length)
-                # A web server that knows nothing of ranges sends the whole file.
-                return data[start : start + length] if len(data) > length else data
+                yield from self.store.pieces(self.path(name))
+                return
             with open(self.path(name), "rb") as file:
-                file.seek(start)
-                return file.read(length)
+                yield from iter(functools.partial(file.read, 1 << 20), b"")
 
     def open(self, name: str) -> IO[bytes]:
         with self.reading(name):
             if self.local:
                 return open(self.path(name), "rb")
-            system, path = self._remote(name)
-            return system.open(path, "rb")
+            file = Download(functools.partial(self.read, name), self.size(name))
+            return io.BufferedReader(file, 8 << 20)
 
     def create(self, name: str) -> IO[bytes]:
-        if self.local:
-            os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
-            return open(self.path(name), "wb")
-        system, path = self._remote(name)
-        return system.open(path, "wb")
+        """Behind a URL, the file appears when it is closed, unless its `with` block fails."""
+        if not self.local:
+            return cast(IO[bytes], Upload(functools.partial(self.put, name)))
+        os.makedirs(os.path.dirname(self.path(name)), exist_ok=True)
+        return open(self.path(name), "wb")
+
+    def put(self, name: str, data: bytes | IO[bytes], *, replace: bool = True) -> bool:
+        """Store a file behind a URL, whole or not at all. False if it was not ours to replace."""
+        file = io.BytesIO(data) if isinstance(data, bytes) else data
+        return self.store.put(self.path(name), file, replace)
 
     def free_bytes(self) -> int | None:
         """Room on the disk that holds this folder or would hold it, where that can be known."""
@@ -123,7 +187,8 @@ class Folder:
         try:
             yield
         except FileNotFoundError:
-            raise AgoraError(f"{self.path(name)} is missing") from None
+            doubt = "" if self.listable else ", or its server forbids reading it"
+            raise AgoraError(f"{self.path(name)} is missing{doubt}") from None
         except OSError as error:
             raise AgoraError(f"cannot read {self.path(name)}: {error.strerror or error}") from None
 
@@ -133,19 +198,9 @@ class Folder:
             yield
         except OSError as error:
             if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                place = self if self.local else f"the temporary folder {tempfile.gettempdir()}"
                 raise AgoraError(
-                    f"the disk that holds {self} is full. Everything finished so far is kept: "
+                    f"the disk that holds {place} is full. Everything finished so far is kept: "
                     "free some space and run the same command again"
                 ) from None
             raise AgoraError(f"cannot write to {self}: {error.strerror or error}") from None
-
-    def _remote(self, name: str) -> tuple[Any, str]:
-        import fsspec
-
-        try:
-            system, path = fsspec.core.url_to_fs(self.path(name))
-        except (ImportError, ValueError) as error:
-            raise AgoraError(f"cannot open {self}: {error}") from None
-        # A cached listing would miss what another process has written.
-        system.invalidate_cache()
-        return system, path

@@ -8,6 +8,7 @@ import xxhash
 from agora.errors import AgoraError
 from agora.store.folders import Folder
 from agora.store.manifests import MANIFEST, Json, listed_files, unseal
+from agora.store.remote.reading import RemoteFile
 
 
 @dataclass(frozen=True)
@@ -35,15 +36,15 @@ class Part:
         return self.files[name]
 
     def size(self, name: str) -> int:
-        """A file's size, which must be what the manifest says."""
-        expected, found = self.entry(name)["bytes"], self.folder.size(name)
-        if found != expected:
-            raise self.damaged(name, f"it has {found} bytes where {expected} were written")
-        return found
+        """A file's size, which must be the manifest's. Behind a URL, `fetch` checks that."""
+        expected = self.entry(name)["bytes"]
+        return self._expect(name, self.folder.size(name)) if self.folder.local else expected
 
     def fetch(self, name: str, start: int, length: int) -> bytes:
-        """Some of a file, for the caller to check."""
-        return self.folder.read(name, start, length)
+        """Some of a file, for the caller to check, and to report with `damaged` if it is."""
+        if self.folder.local:
+            return self.folder.read(name, start, length)
+        return self._remote(name).fetch(start, length)
 
     def read(self, name: str) -> bytes:
         """A whole file, checked."""
@@ -62,14 +63,28 @@ class Part:
         return data
 
     def check(self, name: str) -> None:
-        """Check a file of any size."""
-        self.size(name)
-        checksum = xxhash.xxh3_64()
-        with self.folder.open(name) as file, self.folder.reading(name):
-            while data := file.read(1 << 20):
-                checksum.update(data)
+        """Check a file of any size, as it is now and not as it was cached."""
+        checksum, size, expected = xxhash.xxh3_64(), 0, self.size(name)
+        for data in self.folder.pieces(name):
+            checksum.update(data)
+            if (size := size + len(data)) > expected:
+                size = self.folder.size(name)
+                break
+        self._expect(name, size)
         if checksum.hexdigest() != self.files[name]["xxh3"]:
             raise self.damaged(name, "its checksum does not match")
 
     def damaged(self, name: str, why: str) -> AgoraError:
+        """The error to raise. Whatever was cached of the file goes, since it may be repaired."""
+        if not self.folder.local and name in self.__dict__.get("files", ()):
+            self._remote(name).forget()
         return AgoraError(f"{self.folder.path(name)} is damaged: {why}")
+
+    def _expect(self, name: str, found: int) -> int:
+        if found != (expected := self.entry(name)["bytes"]):
+            raise self.damaged(name, f"it has {found} bytes where {expected} were written")
+        return found
+
+    def _remote(self, name: str) -> RemoteFile:
+        entry = self.entry(name)
+        return RemoteFile(self.folder, name, entry["bytes"], entry["xxh3"])

@@ -201,13 +201,14 @@ def _workspace(folder: Folder, target: Folder) -> Iterator[Path]:
 
 def _publish(encoded: Path, target: Folder, overwrite: bool) -> None:
     # Someone may have taken the name while ffmpeg ran.
-    if not overwrite and target.exists():
+    if not target.local:
+        with encoded.open("rb") as file:
+            if not target.put("", file, replace=overwrite):
+                raise _taken(target)
+    elif not overwrite and target.exists():
         raise _taken(target)
-    if target.local:
+    else:
         os.replace(encoded, target.url)
-        return
-    with encoded.open("rb") as source, target.create("") as destination:
-        shutil.copyfileobj(source, destination)
 
 
 @contextlib.contextmanager

@@ -1,13 +1,12 @@
 """An export to a URL is made in a temporary folder, and uploaded with its summary last."""
 
-import shutil
 import tempfile
 from collections.abc import Callable
 
 from agora.dataset.export.staging import SUMMARY, check_same_export
 from agora.errors import AgoraError
-from agora.store.drafts import put_file
-from agora.store.folders import Folder
+from agora.store.drafts import put_file, sole_writer
+from agora.store.folders import PARTIAL, Folder
 from agora.store.manifests import Json, seal, unseal
 from agora.store.progress import Progress
 
@@ -19,8 +18,14 @@ def upload_export(
     root: Folder, settings: Json, overwrite: bool, make: Callable[[str], Json], progress: Progress
 ) -> Json:
     """`make` exports to a local folder. Only files that an earlier export lists are replaced."""
-    with root.writing():
-        sizes = root.sizes()
+    with sole_writer(root):
+        return _upload(root, settings, overwrite, make, progress)
+
+
+def _upload(
+    root: Folder, settings: Json, overwrite: bool, make: Callable[[str], Json], progress: Progress
+) -> Json:
+    sizes = {name: size for name, size in root.sizes().items() if name.split("/")[0] != PARTIAL}
     marks = [name for name in (SUMMARY, BEGUN) if name in sizes]
     old = unseal(root, marks[0]) if marks else {"files": {}}
     if others := sorted(sizes.keys() - {*marks, *old["files"]}):
@@ -44,8 +49,8 @@ def upload_export(
                 root.remove(name)
             put_file(root, BEGUN, seal(summary))
             for name in summary["files"]:
-                with local.open(name) as source, root.create(name) as target:
-                    shutil.copyfileobj(source, target)
+                with local.open(name) as file:
+                    root.put(name, file)
                 progress.advance()
             put_file(root, SUMMARY, seal(summary, indent=1))
             root.remove(BEGUN)
