@@ -8,16 +8,15 @@ from collections.abc import Iterable, Iterator
 from typing import IO, Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from agora.capture.importing.config import TIME_UNITS, ImportConfig
+from agora.capture.importing.config import ImportConfig
 from agora.capture.importing.delimited import read_delimited
 from agora.capture.importing.names import tidy
 from agora.capture.importing.nested import expand_cells, flatten
-from agora.capture.importing.sheet import Sheet
+from agora.capture.importing.parquet import parquet_records
+from agora.capture.importing.sheet import LARGEST_LOG, Sheet
 from agora.errors import AgoraError
 
-LARGEST_LOG = 1_000_000_000
 LONGEST_LINE = 1_000_000
 _AS_LINES = "save it with one object a line, as to_json(orient='records', lines=True) does"
 _BY_INDEX = re.compile(r"\.\d+$")
@@ -111,30 +110,10 @@ def _objects(file: IO[str], name: str) -> Iterator[tuple[int, Any]]:
 def _parquet(path: str, name: str) -> Sheet:
     sheet = Sheet(name, "Parquet", "row")
     try:
-        with open(path, "rb") as source, pq.ParquetFile(source) as file:
-            sheet.check_size(file.metadata.num_rows, file.metadata.num_columns)
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            if sum(group.total_byte_size for group in groups) > LARGEST_LOG:
-                raise AgoraError(f"{name} is too large: unpacked, a log may have 1 GB")
-            batches = file.iter_batches(1024, use_threads=False)
-            records = (record for batch in batches for record in _plain(batch).to_pylist())
-            return _from_records(sheet, enumerate(records, 1))
+        with open(path, "rb") as source:
+            return _from_records(sheet, enumerate(parquet_records(source, sheet), 1))
     except (pa.ArrowException, ValueError, OverflowError) as error:
         raise AgoraError(f"{name} cannot be read as Parquet: {error}") from None
-
-
-def _plain(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Times as text, since Python's own types lose nanoseconds, and no index from pandas."""
-    columns = {}
-    for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        if pa.types.is_duration(column.type):
-            unit, counts = TIME_UNITS[column.type.unit], column.cast(pa.int64()).to_pylist()
-            column = pa.array([None if n is None else f"{n * unit:.9f} s" for n in counts])
-        elif pa.types.is_temporal(column.type):
-            column = column.cast(pa.string())
-        if not name.startswith("__index_level_"):
-            columns[name] = column
-    return pa.record_batch(columns)
 
 
 def _from_records(sheet: Sheet, records: Iterable[tuple[int, Any]]) -> Sheet:

@@ -36,8 +36,8 @@ def tidy(name: str) -> str:
 
 
 def printable(text: str) -> str:
-    """In one Unicode form, with escapes in place of control characters that terminals obey."""
-    text = unicodedata.normalize("NFKC", text).strip()
+    """In one Unicode form, with escapes for what terminals obey and what UTF-8 cannot hold."""
+    text = unicodedata.normalize("NFKC", text).strip().encode(errors="backslashreplace").decode()
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: f"\\x{ord(match[0]):02x}", text)
 
 

@@ -14,6 +14,9 @@ from agora.capture.importing.names import tidy
 from agora.capture.importing.sheet import Sheet
 from agora.errors import AgoraError
 
+LONGEST_NAME = 1000
+"""Characters. Every value in a list repeats the name of the list."""
+
 _NUMPY_SCALAR = re.compile(r"\bnp\.\w+\(([^()]*)\)")
 _NUMPY_GAP = re.compile(r"""('[^']*'|"[^"]*")|(?<=[\w.\]'])\s+(?=[-\w.\['])""")
 """Quoted text, which stays as it is, or the blanks that NumPy prints in place of a comma."""
@@ -23,6 +26,8 @@ def flatten(value: Any, name: str, sheet: Sheet, depth: int = 0) -> Iterator[tup
     """Nested values under dotted names. A list of names, such as held keys, gives a flag each."""
     if depth > 16:
         raise AgoraError(f"{sheet.name} has values nested over 16 deep")
+    if len(name) > LONGEST_NAME:
+        raise AgoraError(f"{sheet.name} has a column whose name is over {LONGEST_NAME:,} long")
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         for item in value:
             sheet.flags.add(tidy(f"{name}.{item.strip() or 'space'}"))
@@ -72,6 +77,7 @@ def _container(cell: str) -> list[Any] | tuple[Any, ...] | dict[Any, Any] | None
         try:
             with warnings.catch_warnings(action="ignore"):
                 value = read(cell)
+            str(value)  # Python reads 0xfff... of any length, but refuses to print it.
         except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
             continue
         if isinstance(value, set):

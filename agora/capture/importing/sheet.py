@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from agora.errors import AgoraError
 
+LARGEST_LOG = 1_000_000_000
 MOST_ROWS = 10_000_000
 MOST_COLUMNS = 1000
 MOST_CELLS = 100_000_000

@@ -136,7 +136,7 @@ def _dates(sheet: Sheet, column: int, first: str) -> Times:
 
 def _date(cell: str, day_first: bool | None) -> datetime | None:
     """With `day_first` None, only a date that starts with its year."""
-    text = re.sub(r"\s*(UTC|GMT|z)$", "Z", cell.strip())
+    text = re.sub(r"(?<!\s)\s*(UTC|GMT|z)$", "Z", cell.strip())
     try:
         if not (match := _DATE.fullmatch(text)):
             return datetime.fromisoformat(text) if re.match(r"\d{8}T\d", text) else None

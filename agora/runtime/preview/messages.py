@@ -75,6 +75,9 @@ def parse(text: str | bytes, vocabulary: Vocabulary = OWN_GAME) -> Json:
         value = message[name]
         if type(value) is not kind or not _fits(value, limit):
             raise Misbehaviour(f"a message of type {message['type']} had a bad {name}")
+        if isinstance(value, str):
+            # A page that cuts a text short may leave half a surrogate pair, which UTF-8 refuses.
+            message[name] = value.encode(errors="ignore").decode()
     return message
 
 

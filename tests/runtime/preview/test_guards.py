@@ -135,6 +135,13 @@ def test_an_input_is_either_refused_or_in_range(field, value):
         assert 0 <= message["move"] <= 8 and 0 <= message["aim"] < 16
 
 
+def test_half_a_surrogate_pair_gets_no_further_than_the_parser():
+    message = parse(
+        json.dumps({"type": "hello", "name": "🙂\ud83d", "hero": 0, "ticket": "\udc00"})
+    )
+    assert (message["name"], message["ticket"]) == ("🙂", "")
+
+
 def test_names_lose_only_control_characters():
     assert tidy_name("  <b>Zoë</b>\u202e\0 \ud800 ") == "<b>Zoë</b>"
     assert tidy_name("\n") == "Wanderer"
