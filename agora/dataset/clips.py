@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from agora.dataset.controls import read_controls
 from agora.dataset.recorded_clips import BY_ACTION, KEYS, RecordedTables
 from agora.errors import AgoraError
 from agora.store.collection import Data, open_data
@@ -51,6 +52,9 @@ class Clips:
         if not len(self._positions):
             where = f"the {split} split of {self.data.root}" if split else self.data.root
             raise AgoraError(f"{where} has no episodes")
+        quick = ("actions", "present") if self.data.kind == "dataset" else ()
+        self._from_controls = set(self.keys).intersection(quick)
+        self._from_tables = set(self.keys).difference(quick)
         self._recorded = None if self.data.has_scenes else RecordedTables(self.data, self.keys)
         frames, counts = self.data.lengths(split)
         steps = frames.astype(np.int64) - 1
@@ -83,7 +87,8 @@ class Clips:
         if self._recorded:
             by_slot = self._recorded.read(episode, start, self.length)
         else:
-            by_slot = self._read_actions(episode, start) | self._read_states(episode, start)
+            by_slot = self._read_controls(episode, start)
+            by_slot |= self._read_actions(episode, start) | self._read_states(episode, start)
         if self.views == "all":
             clip: dict[str, Any] = by_view | by_slot | {"view": np.array(views)}
         else:
@@ -125,8 +130,20 @@ class Clips:
             result[SCENE] = np.stack([episode.scene(view, start, stop) for view in views], axis=1)
         return result
 
+    def _read_controls(self, episode: Episode, start: int) -> dict[str, np.ndarray]:
+        if not self._from_controls:
+            return {}
+        stride, result = episode.stride, {}
+        rows = read_controls(episode, start * stride, (start + self.length) * stride)
+        if "actions" in self._from_controls:
+            shape = (self.length, stride, -1, 3) if stride > 1 else (self.length, -1, 3)
+            result["actions"] = rows[..., :3].astype(np.int64).reshape(shape)
+        if "present" in self._from_controls:
+            result["present"] = rows[::stride, :, 3] != 0
+        return result
+
     def _read_actions(self, episode: Episode, start: int) -> dict[str, np.ndarray]:
-        parts = list(self.data.schema["action_space"]) if "actions" in self.keys else []
+        parts = list(self.data.schema["action_space"]) if "actions" in self._from_tables else []
         columns = parts + (["reward"] if "reward" in self.keys else [])
         if not columns:
             return {}
@@ -143,17 +160,17 @@ class Clips:
         first, stop = start * stride, (start + self.length - 1) * stride + 1
         if WALL_GRIDS in self.keys:
             result[WALL_GRIDS] = np.ascontiguousarray(episode.wall_grids(first, stop)[::stride])
-        columns = [name for name in self._columns if name in self.keys]
-        if not columns and "present" not in self.keys:
+        columns = [name for name in self._columns if name in self._from_tables]
+        if not columns and "present" not in self._from_tables:
             return result
         table = episode.table("states", ["tick", "slot", *columns], first, stop)
         ticks, slots = table["tick"].to_numpy() - first, table["slot"].to_numpy()
         characters = self.data.schema["slots"]["characters"]
         kept = (ticks % stride == 0) & (slots < characters)
         values = {name: table[name].to_numpy() for name in columns}
-        for name, column in (
-            values | ({"present": kept} if "present" in self.keys else {})
-        ).items():
+        if "present" in self._from_tables:
+            values["present"] = kept
+        for name, column in values.items():
             result[name] = np.zeros((self.length, characters), column.dtype)
             result[name][ticks[kept] // stride, slots[kept]] = column[kept]
         return result

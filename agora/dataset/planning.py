@@ -3,8 +3,8 @@
 Until it is built, an episode is one short row of an array, so that millions can be planned.
 """
 
-import json
 import math
+import pickle
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -45,6 +45,8 @@ class Choice:
 
 
 class ShardPlan:
+    """Its episodes are kept packed, as a plan can have a million of these."""
+
     __slots__ = ("_packed", "columns", "count", "expected_bytes", "split")
 
     def __init__(
@@ -53,13 +55,11 @@ class ShardPlan:
         self.split, self.count, self.expected_bytes = split, len(episodes), expected_bytes
         self.columns = columns
         """The state columns of another game, and their types."""
-        pairs = [(choice.folder.url, choice.id) for choice in episodes]
-        self._packed = zlib.compress(json.dumps(pairs).encode())
+        self._packed = zlib.compress(pickle.dumps(episodes))
 
     @property
     def episodes(self) -> list[Choice]:
-        pairs = json.loads(zlib.decompress(self._packed))
-        return [Choice(Folder(url), name) for url, name in pairs]
+        return pickle.loads(zlib.decompress(self._packed))
 
     @property
     def name(self) -> str:

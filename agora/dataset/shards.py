@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from agora.dataset.config import DatasetConfig
+from agora.dataset.controls import CONTROLS, CONTROLS_LAYOUT, control_rows
 from agora.dataset.planning import ShardPlan, origin_of
 from agora.dataset.recorded import RecordedShard
 from agora.engine.drawing import EngineRenderer
@@ -77,6 +78,7 @@ class _Shard:
             name: StreamWriter(draft, name, layout, 1 if name == WALL_GRIDS else first.views)
             for name, layout in stream_layouts(first, config).items()
         }
+        self._controls = StreamWriter(draft, CONTROLS, CONTROLS_LAYOUT, 1)
 
     def add(self, episode: Episode, name: str) -> Json:
         config, old = self._config, episode.record
@@ -88,6 +90,7 @@ class _Shard:
             "versions": old["versions"] | {"tokens": VERSIONS["tokens"]},
         }
         self._add_play(episode, name)
+        self._controls.end_episode()
         places = {}
         if config.draw:
             record["source"] = old["source"] | {"renderer": ENGINE}
@@ -101,7 +104,7 @@ class _Shard:
 
     def close(self) -> None:
         self._tables.close()
-        for stream in self._streams.values():
+        for stream in (*self._streams.values(), self._controls):
             stream.close()
 
     def _add_play(self, episode: Episode, name: str) -> None:
@@ -111,6 +114,7 @@ class _Shard:
             self._tables.add(name, tables)
             grids = wall_grids(block.start["map"], block.entities[1 if tick else 0 :])
             self._streams[WALL_GRIDS].append(0, grids)
+            self._controls.append(0, control_rows(block, tick + block.ticks == episode.ticks))
             if SCENE not in self._streams:
                 continue
             for ticks in shown_ticks(block, tick, self._config.stride):

@@ -292,7 +292,7 @@ def finished_ids(root: Folder) -> Ids:
 def drop_finished(root: Folder, ids: Iterable[str] = ()) -> None:
     """Forget some episodes, all totals, and any list that is damaged."""
     old, listed = list_names(root), listed_ids(read_lists(root, skip_damaged=True))
-    if old:
+    if old or root.exists(FINISHED):
         replace_lists(root, old, listed - Ids.of(ids), None)
 
 
@@ -307,6 +307,8 @@ def expect_episodes(root: Folder, ids: Iterable[str]) -> None:
 
 
 def _stored_ids(root: Folder, finished: Ids) -> Ids:
+    if not root.listable:
+        return finished
     folder = root / EPISODES
     found = Ids.of(_names(folder))
     if root.local:

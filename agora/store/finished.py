@@ -20,10 +20,12 @@ from agora.store.catalog import batches_of, ids_in, parquet_writer
 from agora.store.drafts import put_file
 from agora.store.folders import Folder
 from agora.store.ids import BATCH, Ids
-from agora.store.manifests import Json
+from agora.store.manifests import Json, inside, seal, unseal
 from agora.store.table_writer import text_to_arrow
 
-FINISHED = "finished"
+LISTS = "finished"
+FINISHED = "finished.json"
+"""Names the newest list, so that its loss is noticed, and a web server can be asked for it."""
 
 _NAME = re.compile(r"[0-9a-f]{16}\.parquet")
 _LARGEST = 1 << 28
@@ -39,18 +41,23 @@ class Finished:
 
 def list_names(root: Folder) -> list[str]:
     """From the capture's root. There are none until a command has finished."""
-    return [f"{FINISHED}/{name}" for name in (root / FINISHED).names() if _NAME.fullmatch(name)]
+    if not root.listable:
+        return [_newest(root)]
+    return [f"{LISTS}/{name}" for name in (root / LISTS).names() if _NAME.fullmatch(name)]
 
 
 def read_lists(root: Folder, *, skip_damaged: bool = False) -> list[Finished]:
     """The longest comes last."""
     while True:
+        newest = _newest(root) if not skip_damaged and root.exists(FINISHED) else None
         names, lists = list_names(root), []
+        if newest and not names:
+            names = [newest]
         for name in names:
             try:
                 lists.append(_read(root, name))
             except AgoraError:
-                if list_names(root) != names:
+                if list_names(root) not in (names, []):
                     break  # another command has just replaced it
                 if not skip_damaged:
                     raise
@@ -73,15 +80,20 @@ def replace_lists(root: Folder, old: list[str], ids: Ids, totals: Json | None) -
         for start in range(0, len(ids), BATCH):
             writer.write_table(pa.table([text_to_arrow(ids[start : start + BATCH])], schema=schema))
     data = file.getvalue().to_pybytes()
-    new = f"{FINISHED}/{xxhash.xxh3_64_hexdigest(data)}.parquet"
+    new = f"{LISTS}/{xxhash.xxh3_64_hexdigest(data)}.parquet"
     if root.local:
         with root.writing():
-            os.makedirs(root.path(FINISHED), exist_ok=True)
+            os.makedirs(root.path(LISTS), exist_ok=True)
     put_file(root, new, data)
+    put_file(root, FINISHED, seal({"list": new}))
     for name in set(old) - {new}:
         with root.writing(), contextlib.suppress(FileNotFoundError):
             root.remove(name)
     return new
+
+
+def _newest(root: Folder) -> str:
+    return inside(unseal(root, FINISHED).get("list"), root.path(FINISHED))
 
 
 def _read(root: Folder, name: str) -> Finished:

@@ -65,8 +65,9 @@ def test_all_views_of_indexed_frames_are_in_step(capture_path):
 
 def test_only_the_keys_are_read(small_dataset_path, tmp_path):
     copy = shutil.copytree(small_dataset_path, tmp_path / "copy")
-    for folder in copy.glob("shards/*/*.zarr"):
-        shutil.rmtree(folder)
+    for name in ("frames", "scene", "wall_grids"):
+        for folder in copy.glob(f"shards/*/{name}.zarr"):
+            shutil.rmtree(folder)
     assert set(agora.Clips(copy, keys=["actions"])[0]) == {"actions", "episode", "view", "start"}
     with pytest.raises(agora.AgoraError, match="missing"):
         agora.Clips(copy)[0]
