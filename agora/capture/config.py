@@ -81,7 +81,7 @@ class CaptureConfig:
         return {name: getattr(self, name) for name in names} | self.source() | VERSIONS
 
     def episode_ids(self, numbers: range) -> list[str]:
-        return _episode_ids(self.settings(), numbers)
+        return _episode_ids(self, numbers)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,7 +123,19 @@ class EnvironmentConfig:
         return settings | {"env_arguments": arguments, "policy": self.source()["policy"]}
 
     def episode_ids(self, numbers: range) -> list[str]:
-        return _episode_ids(self.settings(), numbers)
+        return _episode_ids(self, numbers)
+
+
+Config = CaptureConfig | EnvironmentConfig
+
+
+def id_suffix(config: Config) -> str:
+    """It follows from the settings, so different captures share no id."""
+    return digest_of(config.settings())[:12]
+
+
+def episode_id(number: int, suffix: str) -> str:
+    return f"{number:06d}-{suffix}"
 
 
 def _check_limits(config: object, limits: dict[str, int]) -> None:
@@ -132,10 +144,9 @@ def _check_limits(config: object, limits: dict[str, int]) -> None:
             raise AgoraError(f"{name} must be from 1 to {limit:,}, not {getattr(config, name)}")
 
 
-def _episode_ids(settings: Json, numbers: range) -> list[str]:
-    """The suffix follows from the settings, so different captures share no id."""
-    suffix = digest_of(settings)[:12]
-    return [f"{number:06d}-{suffix}" for number in numbers]
+def _episode_ids(config: Config, numbers: range) -> list[str]:
+    suffix = id_suffix(config)
+    return [episode_id(number, suffix) for number in numbers]
 
 
 def _without_paths(value: object) -> object:

@@ -1,58 +1,145 @@
-"""A whole capture: what is left to do, how much disk it needs, and doing it."""
+"""A whole capture, or one part of it: what is left to do, where to do it, and doing it."""
 
 import contextlib
 import functools
 import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from agora.capture.config import CaptureConfig, EnvironmentConfig
+from agora.capture.clusters.crew import Backlog, Crew
+from agora.capture.clusters.on_ray import joined_ray
+from agora.capture.clusters.requirements import Requirements
+from agora.capture.clusters.worker import Job
+from agora.capture.config import CaptureConfig, Config, EnvironmentConfig, episode_id, id_suffix
 from agora.capture.episodes import EpisodeSource
 from agora.capture.farm import allowed_cores, run_farm
+from agora.capture.plugins import Plugin
+from agora.capture.shares import WHOLE, Missing, Share, is_complete, is_stored, summarize_share
 from agora.errors import AgoraError, needing_extra
-from agora.store.collection import Data, mark_finished
+from agora.store.collection import Data, expect_episodes, mark_finished
 from agora.store.drafts import sweep
 from agora.store.folders import Folder, Location
-from agora.store.manifests import MANIFEST
+from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress, readable_size
 from agora.store.schema import check_target
-from agora.store.writer import EPISODES
 
 if TYPE_CHECKING:
     from agora.capture.environments.source import EnvironmentSource
 
-Config = CaptureConfig | EnvironmentConfig
-
 MOST_WORKERS = 1024
+"""On one machine."""
 FEW_WORKERS = 8
 _FRAME_COST, _STEP_COST, _EPISODE_COST, _RAY_COST = 30, 100, 400, 400_000
 """Rough times, counted in stored ticks."""
 
 
 def capture(
-    path: Location, config: Config, workers: int | None = None, progress: Progress = SILENT
+    path: Location,
+    config: Config,
+    workers: int | None = None,
+    progress: Progress = SILENT,
+    address: str | None = None,
 ) -> Data:
-    """Record whichever of the episodes the folder lacks."""
-    if workers is not None and not 1 <= workers <= MOST_WORKERS:
-        raise AgoraError(f"workers must be from 1 to {MOST_WORKERS}, not {workers}")
+    """Record whichever of the episodes the folder lacks, here or on a Ray cluster."""
     root = Folder.at(path)
-    resumed = check_target(root, "capture", config.settings())
-    if isinstance(config, CaptureConfig) and config.total != config.episodes:
-        progress.note(f"Recording {config.total} episodes, so that each start has {config.forks}.")
-    numbers = _missing(root, config) if resumed else range(config.total)
-    if len(numbers) < config.total:
-        progress.note(
-            f"{config.total - len(numbers)} of {config.total} episodes are already there."
-        )
+    missing = _plan(root, config, WHOLE, workers, address, progress)
     sweep(root)
     try:
-        if numbers:
-            workers = workers or _default_workers(config, len(numbers))
-            _record(root, config, numbers, min(workers, len(numbers)), progress)
-        data = mark_finished(root)
+        _record(root, config, missing, workers, address, progress)
+        return mark_finished(root)
     finally:
         sweep(root)
-    return data
+
+
+def capture_part(
+    path: Location,
+    config: Config,
+    share: Share,
+    workers: int | None = None,
+    progress: Progress = SILENT,
+    address: str | None = None,
+) -> Json:
+    """Record one share of a capture, and sum it up. "complete" says whether all shares are there.
+
+    Only a part that finds them all there lists the capture as finished, and sweeps it. Until then a
+    draft may be that of another machine, whose lock this one cannot see.
+    """
+    root = Folder.at(path)
+    missing = _plan(root, config, share, workers, address, progress)
+    _record(root, config, missing, workers, address, progress)
+    if complete := is_complete(root, config, share.count):
+        try:
+            mark_finished(root)
+        finally:
+            sweep(root)
+    return summarize_share(root, config, share) | {"complete": complete}
+
+
+def _plan(
+    root: Folder,
+    config: Config,
+    share: Share,
+    workers: int | None,
+    address: str | None,
+    progress: Progress,
+) -> Missing:
+    if workers is not None and (workers < 1 or (workers > MOST_WORKERS and address is None)):
+        allowed = f"from 1 to {MOST_WORKERS}" if address is None else "at least 1"
+        raise AgoraError(f"workers must be {allowed}, not {workers}")
+    check_target(root, "capture", config.settings())
+    if isinstance(config, CaptureConfig) and config.total != config.episodes:
+        progress.note(f"Recording {config.total} episodes, so that each start has {config.forks}.")
+    missing, wanted = Missing(root, config, share), len(share.numbers(config))
+    if len(missing) < wanted:
+        progress.note(f"{wanted - len(missing)} of {wanted} episodes are already there.")
+    return missing
+
+
+def _record(
+    root: Folder,
+    config: Config,
+    missing: Missing,
+    workers: int | None,
+    address: str | None,
+    progress: Progress,
+) -> None:
+    if not missing:
+        return
+    backlog, prepare = Backlog(missing, len(missing)), functools.partial(_recorder, root, config)
+
+    def done(numbers: list[int]) -> None:
+        progress.advance(len(numbers))
+
+    with contextlib.ExitStack() as stack:
+        cluster = None if address is None else stack.enter_context(joined_ray(address))
+        source = stack.enter_context(contextlib.closing(_source(config)))
+        # A rehearsal compiles the kernels once for all workers, and tries a user's parts before
+        # the folder is bound to these settings.
+        with Folder.at(tempfile.gettempdir()).writing(), tempfile.TemporaryDirectory() as scratch:
+            source.record(Folder.at(scratch), 0, ticks=1)
+        if crew := cluster and Crew(cluster, prepare, workers, progress):
+            stack.enter_context(crew.checked(root, _requirements(config)))
+        _announce(root, len(missing) * source.episode_bytes(), progress)
+        source.begin(root)
+        suffix = id_suffix(config)
+        expect_episodes(root, (episode_id(number, suffix) for number in missing))
+        progress.begin("Capturing", len(missing), "episodes")
+        if crew:
+            crew.run(backlog, done)
+            return
+        workers = min(workers or _default_workers(config, len(missing)), len(missing))
+        if workers == 1:
+            for number in missing:
+                source.record(root, number)
+                progress.advance()
+            return
+    # This process joins in unless a user's part could crash it, or it would starve Ray's
+    # thread of the GIL: drawing frames leaves that free, and few workers need little of it.
+    drawing = isinstance(config, CaptureConfig) and config.engine_only and config.frames
+    joins = drawing and workers <= FEW_WORKERS
+    own_job = functools.partial(source.record, root) if joins else None
+    run_farm(prepare, backlog, workers, done, own_job)
 
 
 def _default_workers(config: Config, episodes: int) -> int:
@@ -65,37 +152,6 @@ def _default_workers(config: Config, episodes: int) -> int:
     return 1 if config.engine_only and small else allowed_cores()
 
 
-def _missing(root: Folder, config: Config) -> list[int]:
-    folder, ids = root / EPISODES, config.episode_ids(range(config.total))
-    present = set(folder.holding(MANIFEST))
-    return [number for number, name in enumerate(ids) if name not in present]
-
-
-def _record(
-    root: Folder, config: Config, numbers: list[int] | range, workers: int, progress: Progress
-) -> None:
-    with contextlib.closing(_source(config)) as source:
-        # A rehearsal compiles the kernels once for all workers, and tries a user's parts before
-        # the folder is bound to these settings.
-        with Folder.at(tempfile.gettempdir()).writing(), tempfile.TemporaryDirectory() as scratch:
-            source.record(Folder.at(scratch), 0, ticks=1)
-        _announce(root, len(numbers) * source.episode_bytes(), progress)
-        source.begin(root)
-        progress.begin("Capturing", len(numbers), "episodes")
-        if workers == 1:
-            for number in numbers:
-                source.record(root, number)
-                progress.advance()
-            return
-    # This process joins in unless a user's part could crash it, or it would starve Ray's
-    # thread of the GIL: drawing frames leaves that free, and few workers need little of it.
-    drawing = isinstance(config, CaptureConfig) and config.engine_only and config.frames
-    joins = drawing and workers <= FEW_WORKERS
-    own_job = functools.partial(source.record, root) if joins else None
-    prepare = functools.partial(_recorder, root, config)
-    run_farm(prepare, numbers, workers, progress.advance, own_job)
-
-
 def _source(config: Config) -> "EpisodeSource | EnvironmentSource":
     if isinstance(config, CaptureConfig):
         return EpisodeSource(config)
@@ -104,8 +160,33 @@ def _source(config: Config) -> "EpisodeSource | EnvironmentSource":
     return EnvironmentSource(config)
 
 
-def _recorder(root: Folder, config: Config) -> Callable[[int], None]:
-    return functools.partial(_source(config).record, root)
+def _recorder(root: Folder, config: Config) -> Job:
+    source, suffix = _source(config), id_suffix(config)
+
+    def record(number: int, carry_on: Callable[[], None]) -> None:
+        if not is_stored(root, suffix, number):  # A worker that died may have got this far.
+            source.record(root, number)
+
+    return record
+
+
+def _requirements(config: Config) -> Requirements:
+    """The code and the trained models that decide this capture's content, besides agora's own."""
+    modules, runs, makers = [], [], [config.policy]
+    if isinstance(config, CaptureConfig):
+        makers += [config.world, config.renderer]
+    else:
+        from agora.capture.environments.making import EnvironmentMaker
+
+        env = EnvironmentMaker(config.env, config.arguments, config.folder)()
+        modules += ["gymnasium", type(getattr(env, "unwrapped", env)).__module__]
+        modules += config.env.split(":")[:-1]
+        getattr(env, "close", lambda: None)()
+    for factory in (maker.factory for maker in makers if maker):
+        if isinstance(factory, Plugin):
+            modules.append(factory.spec.partition(":")[0])
+        runs += [one for one in getattr(factory, "args", ()) if isinstance(one, Path)]
+    return Requirements(modules=modules, runs=runs)
 
 
 def _announce(root: Folder, expected: int, progress: Progress) -> None:

@@ -81,6 +81,13 @@ _ENVIRONMENT = ("env_arguments", "repeat", "frames_from")
     help="A picture in its observations, or render.  [default: the likeliest picture, or render]",
 )
 @workers_option
+@click.option("--address", metavar="RAY", help="Run on this Ray cluster: HOST:PORT, or auto.")
+@click.option(
+    "--part",
+    type=Pair("/", "0/8"),
+    metavar="I/N",
+    help="Record only the Ith of N shares, counting from 0.",
+)
 @json_option
 def command(
     out: str,
@@ -92,6 +99,8 @@ def command(
     env: str | None,
     env_arguments: tuple[str, ...],
     workers: int | None,
+    address: str | None,
+    part: tuple[int, int] | None,
     as_json: bool,
     **settings: Any,
 ) -> None:
@@ -103,12 +112,15 @@ def command(
     Example:
       agora capture data/capture --episodes 24
       agora capture data/pong --env ALE/Pong-v5 --repeat 4
+      agora capture /shared/capture --episodes 10000 --part 0/8
     """
-    from agora.capture.config import CaptureConfig, EnvironmentConfig
-    from agora.capture.run import capture
+    from agora.capture.config import CaptureConfig, Config, EnvironmentConfig
+    from agora.capture.run import capture, capture_part
+    from agora.capture.shares import Share
     from agora.store.summary import summarize
 
-    config: CaptureConfig | EnvironmentConfig
+    config: Config
+    share = Share(*part) if part else None
     given = _given_flags()
     for name in _ENVIRONMENT if env is None else _OWN_GAME:
         if name in given:
@@ -130,8 +142,14 @@ def command(
         else:
             settings["views"] = settings["views"] if "views" in given else None
             config = EnvironmentConfig(env=env, arguments=_parsed(env_arguments), **settings)
-        summary = summarize(capture(out, config, workers, progress))
-    show(summary, as_json, f"{out}: {totals(summary)}")
+        if share:
+            summary = capture_part(out, config, share, workers, progress, address)
+            rest = "The capture is complete" if summary["complete"] else "Other parts are not done"
+            text = f"{out}, part {share}: {totals(summary)}. {rest}."
+        else:
+            summary = summarize(capture(out, config, workers, progress, address))
+            text = f"{out}: {totals(summary)}"
+    show(summary, as_json, text)
 
 
 def _given_flags() -> dict[str | None, str]:

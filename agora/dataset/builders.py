@@ -5,14 +5,19 @@ import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 
+from agora.capture.clusters.crew import Backlog, Crew
+from agora.capture.clusters.requirements import Requirements
+from agora.capture.clusters.worker import Job
 from agora.capture.farm import allowed_cores
 from agora.dataset.config import DatasetConfig
 from agora.dataset.planning import ShardPlan
 from agora.dataset.shards import build_shard
 from agora.errors import AgoraError
-from agora.store.collection import Data
+from agora.store.collection import SHARDS, Data
 from agora.store.folders import Folder
-from agora.store.progress import Progress
+from agora.store.manifests import MANIFEST
+from agora.store.progress import SILENT, Progress
+from agora.store.schema import HEADER
 
 BuildShards = Callable[[list[ShardPlan], DatasetConfig, Progress], None]
 
@@ -23,12 +28,52 @@ class _Stopped(Exception):
 
 @contextlib.contextmanager
 def shard_builder(
-    root: Folder, captures: Sequence[Data], workers: int | None, scheduler: str | None
+    root: Folder,
+    captures: Sequence[Data],
+    workers: int | None,
+    scheduler: str | None,
+    progress: Progress = SILENT,
 ) -> Iterator[BuildShards]:
+    """A cluster's workers are checked on entry, before anything is written to `root`."""
     count = allowed_cores() if workers is None else workers
     if count < 1:
         raise AgoraError(f"workers must be at least 1, not {count}")
-    yield lambda shards, config, progress: _build_shards(root, shards, config, count, progress)
+    if scheduler is None:
+        yield lambda shards, config, progress: _build_shards(root, shards, config, count, progress)
+        return
+    from agora.capture.clusters.on_dask import joined_dask
+
+    with joined_dask(scheduler) as cluster:
+        crew = Crew(cluster, functools.partial(_builder, root), workers, progress)
+        with crew.checked(root, Requirements(files=list(_samples(captures)))):
+            yield functools.partial(_send_shards, crew)
+
+
+def _samples(captures: Sequence[Data]) -> Iterator[tuple[Folder, str]]:
+    """Files by which a worker's captures are known to be these, or copies of them."""
+    for capture in captures:
+        yield capture.root, HEADER
+        for position in (0, len(capture) // 2, -1):
+            yield capture[position].part.folder, MANIFEST
+
+
+def _send_shards(
+    crew: Crew, shards: list[ShardPlan], config: DatasetConfig, progress: Progress
+) -> None:
+    def done(batch: list[tuple[ShardPlan, DatasetConfig]]) -> None:
+        progress.advance(sum(shard.count for shard, _ in batch))
+
+    crew.run(Backlog(((shard, config) for shard in shards), len(shards)), done)
+
+
+def _builder(root: Folder) -> Job:
+    def build(item: tuple[ShardPlan, DatasetConfig], carry_on: Callable[[], None]) -> None:
+        shard, config = item
+        # A worker that died may have got this far.
+        if not root.exists(f"{SHARDS}/{shard.name}/{MANIFEST}"):
+            build_shard(root, shard, config, carry_on)
+
+    return build
 
 
 def _build_shards(

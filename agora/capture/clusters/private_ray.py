@@ -1,0 +1,96 @@
+"""A Ray instance for one command, on this machine and on loopback only."""
+
+import contextlib
+import logging
+import os
+import re
+import secrets
+import subprocess
+import tempfile
+from collections.abc import Iterator
+
+from agora.capture.clusters.on_ray import RayCluster
+from agora.errors import AgoraError
+
+LONGEST_TEMPORARY_PATH = 39
+"""In bytes. Ray puts its sockets under this folder, and their paths are limited."""
+
+_AGENT = re.compile(r"/agent\.py|/agent/main\.py|^ray::\w+Agent")
+
+
+@contextlib.contextmanager
+def private_ray(workers: int) -> Iterator[RayCluster]:
+    # Ray reads these when it is imported. Without them it listens on the routable address.
+    os.environ.update(
+        RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+        RAY_USAGE_STATS_ENABLED="0",
+        RAY_AUTH_MODE="token",
+        RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
+    )
+    os.environ.setdefault("RAY_AUTH_TOKEN", secrets.token_hex(32))
+    import ray
+    from ray._private import node, ray_constants
+
+    if ray.is_initialized() or getattr(ray_constants, "ENABLE_RAY_CLUSTER", True):
+        raise AgoraError(
+            "Ray was imported or started before agora could keep it on loopback: "
+            "capture from a process of its own, or use one worker"
+        )
+    if not hasattr(node.Node, "start_api_server"):
+        raise AgoraError(
+            f"agora cannot keep Ray {ray.__version__} from calling out: "
+            "install the version that agora requires, or use --workers 1"
+        )
+    # That process asks cloud metadata addresses who it is, and no setting stops it.
+    node.Node.start_api_server = lambda *arguments, **options: None  # type: ignore[method-assign]
+
+    parent = tempfile.gettempdir()
+    if len(os.fsencode(f"{parent}/agora-12345678")) > LONGEST_TEMPORARY_PATH:
+        parent = "/tmp"
+    folder = tempfile.mkdtemp(prefix="agora-", dir=parent)
+    with _sweeper(folder) as sweeper:
+        try:
+            ray.init(
+                address="local",
+                include_dashboard=False,
+                _node_ip_address="127.0.0.1",
+                num_cpus=workers,
+                num_gpus=0,
+                resources={"TPU": 0},
+                object_store_memory=100 << 20,
+                _temp_dir=folder,
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+            )
+            print(*_agents(), file=sweeper.stdin, flush=True)
+            yield RayCluster(ray)
+        finally:
+            ray.shutdown()
+            print(file=sweeper.stdin)
+
+
+def _sweeper(folder: str) -> subprocess.Popen[str]:
+    """Removes Ray's folder once its input closes, which it does even if this process is killed.
+
+    It also ends the processes named on the last line that it was sent: Ray's agents outlive a
+    killed driver, where its other processes do not.
+    """
+    script = 'while read line; do ids=$line; done; [ -z "$ids" ] || kill -9 $ids; rm -rf "$1"'
+    return subprocess.Popen(
+        ["/bin/sh", "-c", script, "sh", folder],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        text=True,
+        start_new_session=True,
+    )
+
+
+def _agents() -> Iterator[int]:
+    import psutil  # Ray ships it
+
+    for process in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):
+            command = " ".join(process.cmdline()[:3])
+            if _AGENT.search(command) and psutil.Process(process.ppid()).name() == "raylet":
+                yield process.pid
