@@ -1,8 +1,6 @@
 """Options that several commands share."""
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -83,11 +81,11 @@ def makers_for(
 
 def _team(spec: str) -> "Maker | None":
     """If the policy is from `prowl train`, which `runtime` may not import."""
-    from agora.runtime.runs import read_config
+    from agora.runtime.runs import names_run, read_config
+    from agora.store.folders import Folder
 
-    run = Path(spec)
-    if not os.path.isdir(spec) or read_config(run, "decoder", "agents", "team")["kind"] != "team":
+    if not names_run(spec) or read_config(spec, "decoder", "agents", "team")["kind"] != "team":
         return None
     with needing_extra("train"):
         from agora.prowl.dungeon.team import team_maker
-    return team_maker(run)
+    return team_maker(Folder.at(spec))

@@ -2,7 +2,6 @@
 
 import json
 import sys
-from pathlib import Path
 from typing import Any
 
 import click
@@ -107,12 +106,13 @@ def command(
     from agora.runtime.preview.config import ServeConfig
     from agora.runtime.preview.other.game import learned_another_game, read_game
     from agora.runtime.preview.server import serve
+    from agora.store.folders import Folder
 
     stdout = sys.stdout
     with working() as progress:
         if renderer is not None and learned_another_game(renderer):
             _refuse_own_options(renderer)
-            settings["other"] = read_game(Path(renderer), keys)
+            settings["other"] = read_game(Folder.at(renderer), keys)
         elif keys:
             raise AgoraError("--key needs --renderer with a run that was trained on another game")
         settings |= makers_for(sim, renderer, sampling_steps=sampling_steps, devices=devices)

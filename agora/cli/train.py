@@ -31,7 +31,7 @@ def command() -> None:
 
 @click.command()
 @click.argument("dataset")
-@click.option("--out", metavar="RUN", help="The run's folder.")
+@click.option("--out", metavar="RUN", help="The run's folder, or a URL such as s3://bucket/run.")
 @click.option(
     "--preset",
     metavar="NAME",
@@ -116,7 +116,7 @@ for _kind, _summary in MODELS.items():
 
 
 @command.command("agents", short_help="Train the monster and companion policies.")
-@click.option("--out", required=True, metavar="RUN", help="The run's folder.")
+@click.option("--out", required=True, metavar="RUN", help="The run's folder, on a disk.")
 @click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
 @click.option(
     "--minutes", type=float, metavar="M", help="Of PPO, over every resume.  [default: 10]"

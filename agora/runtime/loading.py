@@ -1,17 +1,27 @@
-"""From a run's folder, or `package.module:factory`, to a `World`, `Renderer` or `Policy`."""
+"""From a run's folder or URL, or `package.module:factory`, to a `World`, `Renderer` or `Policy`."""
 
 import functools
 import os
+import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from agora.agents.trained import Policies, Troupe
 from agora.capture.plugins import Maker, is_plugin, plugin
 from agora.errors import AgoraError, needing_extra
 from agora.models.flow.config import SAMPLING_STEPS
-from agora.runtime.runs import WEIGHTS, load_arrays, read_config, read_notes
+from agora.runtime.runs import (
+    CONFIG,
+    WEIGHTS,
+    Place,
+    load_arrays,
+    names_run,
+    read_config,
+    read_notes,
+)
+from agora.store.folders import Folder
 from agora.store.manifests import Json
+from agora.store.pictures import LONGEST_SIDE
 from agora.world.protocols import Renderer, World
 
 if TYPE_CHECKING:
@@ -19,8 +29,9 @@ if TYPE_CHECKING:
 
 Spec = str | os.PathLike[str]
 Network = TypeVar("Network", bound="nn.Module")
-DEEPEST = 1000
-"""Blocks in a network, so that a damaged config cannot keep the loader busy."""
+LARGEST_SETTINGS = {"depth": 1000, "size": LONGEST_SIDE}
+MOST_COMPUTED = 1 << 26
+"""Numbers in a network that its weights do not hold. The rest can be no larger than that file."""
 
 
 def world_factory(spec: Spec) -> Maker:
@@ -31,7 +42,7 @@ def renderer_factory(spec: Spec, device: str | None = None, steps: int | None = 
     """`device` and `steps`, of sampling, are settings of a flow renderer."""
     spec = os.fspath(spec)
     maker = _maker(spec, "renderer", functools.partial(load_renderer, device=device, steps=steps))
-    if not os.path.isdir(spec) or not is_flow(read_config(Path(spec), "renderer")):
+    if not names_run(spec) or not is_flow(read_config(spec, "renderer")):
         if device is not None or steps is not None:
             flag = "--sampling-steps" if device is None else "--devices"
             raise AgoraError(f"{flag} is a setting of flow renderers, and {spec} is not one")
@@ -42,41 +53,45 @@ def renderer_factory(spec: Spec, device: str | None = None, steps: int | None = 
 def policy_factory(spec: Spec, own_game: bool = True) -> Maker:
     """For agora's own game, or for another game's environment."""
     spec = os.fspath(spec)
-    config = read_config(Path(spec), "decoder", "agents") if os.path.isdir(spec) else None
-    if config and config["game"]["own"] != own_game:
+    config = read_config(spec, "decoder", "agents") if names_run(spec) else None
+    if config and config.get("game", {}).get("own") != own_game:
         game = "another game: capture with --env" if own_game else "agora's own game: drop --env"
         raise AgoraError(f"{spec} learned to play {game}")
     if config and config["kind"] == "agents":
-        run = Path(spec).absolute()
+        run = Folder.at(spec)
         return Maker(functools.partial(_load_troupe, run), load_policies(run).version)
     return _maker(spec, "decoder", load_decoder)
 
 
-def load_policies(run: Path) -> Policies:
+def load_policies(run: Place) -> Policies:
     """Of a run of `agora train agents`."""
     read_config(run, "agents")
     return Policies(load_arrays(run / WEIGHTS)[0])
 
 
-def _load_troupe(run: Path) -> Troupe:
+def _load_troupe(run: Place) -> Troupe:
     return Troupe(load_policies(run))
 
 
-def load_decoder(run: Path) -> Any:
+def load_decoder(run: Place) -> Any:
     with needing_extra("train"):
         from agora.models.decoder import DecoderConfig, Player
         from agora.runtime.decoding import FramesPolicy, PlayersPolicy
     config = read_config(run, "decoder")
     player = load_network(run, config, DecoderConfig, Player)
-    policy = FramesPolicy(player, config["game"]["action_space"])
-    return PlayersPolicy(policy) if config["game"]["own"] else policy
+    game = config.get("game", {})
+    space = game.get("action_space")
+    if not isinstance(space, dict) or len(space) != len(player.config.choices):
+        raise AgoraError(f"the action space in {run / CONFIG} is not the one that its model has")
+    policy = FramesPolicy(player, space)
+    return PlayersPolicy(policy) if game.get("own") else policy
 
 
 def is_flow(config: Json) -> bool:
     return str(config.get("preset")).startswith("flow")
 
 
-def load_world(run: Path) -> World:
+def load_world(run: Place) -> World:
     with needing_extra("train"):
         import torch
 
@@ -90,7 +105,7 @@ def load_world(run: Path) -> World:
     return WorldServer(model)
 
 
-def load_renderer(run: Path, device: str | None = None, steps: int | None = None) -> Renderer:
+def load_renderer(run: Place, device: str | None = None, steps: int | None = None) -> Renderer:
     config = read_config(run, "renderer")
     if not is_flow(config):
         from agora.models.layers.rendering import LayersRenderer
@@ -110,22 +125,24 @@ def load_renderer(run: Path, device: str | None = None, steps: int | None = None
 
 
 def load_network(
-    run: Path, config: Json, settings_type: Callable[..., Any], build: Callable[[Any], Network]
+    run: Place, config: Json, settings_type: Callable[..., Any], build: Callable[[Any], Network]
 ) -> Network:
     """The network that a run's config describes, on the CPU, holding the run's weights."""
     import torch
 
     arrays, _ = load_arrays(run / WEIGHTS)
     try:
+        _check_numbers(config["model"])
         settings = settings_type(**config["model"])
-        if getattr(settings, "depth", 0) > DEEPEST:
-            raise ValueError(f"the depth is over {DEEPEST}")
         with torch.device("meta"):
             network = build(settings)
-    except (KeyError, TypeError, ValueError, RuntimeError, ZeroDivisionError, AgoraError) as error:
-        raise AgoraError(f"{run} has model settings that make no sense: {error}") from None
-    wanted = {name: tuple(values.shape) for name, values in network.state_dict().items()}
-    if wanted != {name: values.shape for name, values in arrays.items()}:
+        if (computed := sum(buffer.numel() for buffer in network.buffers())) > MOST_COMPUTED:
+            raise ValueError(f"they call for a table of {computed:,} numbers")
+    except Exception as error:  # PyTorch refuses sizes in many ways.
+        reason = str(error).partition("\n")[0][:200]
+        raise AgoraError(f"{run} has model settings that make no sense: {reason}") from None
+    wanted = {name: (tuple(x.shape), str(x.dtype)) for name, x in network.state_dict().items()}
+    if wanted != {name: (x.shape, f"torch.{x.dtype}") for name, x in arrays.items()}:
         raise AgoraError(f"the weights in {run} do not fit the model that its config describes")
     if list(network.buffers()):  # These are computed, and not stored.
         with torch.random.fork_rng([]):
@@ -134,11 +151,21 @@ def load_network(
     return network.requires_grad_(False).eval()
 
 
-def _maker(spec: str, kind: str, load: Callable[[Path], Any]) -> Maker:
-    if not os.path.isdir(spec):
+def _check_numbers(setting: Any, name: str = "model") -> None:
+    """So that a damaged config cannot keep the loader busy, or have huge frames drawn."""
+    if isinstance(setting, dict | list):
+        for key, value in setting.items() if isinstance(setting, dict) else enumerate(setting):
+            _check_numbers(value, key if isinstance(key, str) else name)
+    elif isinstance(setting, int | float):
+        if not abs(setting) <= LARGEST_SETTINGS.get(name, sys.float_info.max):
+            raise ValueError(f"{name} is {setting}")
+
+
+def _maker(spec: str, kind: str, load: Callable[[Place], Any]) -> Maker:
+    if not names_run(spec):
         if is_plugin(spec):
             return plugin(spec)
         raise AgoraError(f"{spec!r} is neither a run's folder nor package.module:factory")
-    run = Path(spec).absolute()
+    run = Folder.at(spec)
     preset, digest = read_config(run, kind).get("preset"), read_notes(run / WEIGHTS)["digest"]
     return Maker(functools.partial(load, run), f"{preset} {digest[:12]}")

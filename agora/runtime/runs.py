@@ -1,23 +1,26 @@
 """A run's folder: `config.json`, the weights for playing, and what resuming needs.
 
 Each file is replaced atomically and is enough for its own purpose, so a run that is killed while
-saving is still usable.
+saving is still usable. A run is read from a disk or a URL, and written on a disk.
 """
 
+import dataclasses
+import io
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO
 
 import numpy as np
 import xxhash
 
 from agora.errors import AgoraError, needing_extra
-from agora.store.drafts import PARTIAL, put_file, sweep
-from agora.store.folders import Folder
+from agora.store.drafts import put_file, scratch_in, sweep
+from agora.store.folders import PARTIAL, Folder, Location
 from agora.store.manifests import Json
 from agora.store.schema import check_settings
 from agora.tokenize.observations import FEATURES, OBSERVATION_VERSION
@@ -34,25 +37,40 @@ LAYOUTS: dict[str, Json] = {
     "agents": {"version": OBSERVATION_VERSION, "shape": [FEATURES]},
 }
 """The inputs that each kind of model reads."""
+LONGEST_JSON = 16 << 20
+"""Bytes in a config, or in the header of a safetensors file."""
+_HARMLESS = {PARTIAL, ".DS_Store", "lost+found"}
 
 Arrays = dict[str, np.ndarray]
+Place = Path | Folder
+"""A run, or with `/` one of its files."""
 
 
-def read_config(run: Path, *kinds: str) -> Json:
+def names_run(spec: str) -> bool:
+    """Whether `--sim`, `--renderer` or `--policy` is a folder or a URL, and not a factory."""
+    return "://" in spec or os.path.isdir(spec)
+
+
+def read_config(location: Location, *kinds: str) -> Json:
     """A run's config, checked to be of a given kind and, if it reads tokens, of our layout."""
+    run = Folder.at(location)
+    with run.reading(CONFIG):
+        if not run.exists(CONFIG):
+            raise AgoraError(f"{run} is not a training run: it has no {CONFIG}")
     try:
-        config = json.loads((run / CONFIG).read_text(encoding="utf-8-sig"))
-        version, found, layout = config["format_version"], config["kind"], config["tokens"]
-        later = version > RUN_VERSION
-    except (FileNotFoundError, NotADirectoryError):
-        raise AgoraError(f"{run} is not a training run: it has no {CONFIG}") from None
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise AgoraError(f"{run / CONFIG} does not describe a run ({error!r})") from None
-    if later:
-        raise AgoraError(
-            f"{run} has format version {version}, and this agora reads up to {RUN_VERSION}: "
-            "upgrade agora"
-        )
+        config = json.loads(run.read(CONFIG, 0, min(run.size(CONFIG), LONGEST_JSON)))
+        if type(version := config["format_version"]) is not int or version < 1:
+            raise ValueError(f"the format version is {version!r:.40}")
+        if version > RUN_VERSION:  # before all else, which a later version may have changed
+            raise AgoraError(
+                f"{run} has format version {version}, and this agora reads up to {RUN_VERSION}: "
+                "upgrade agora"
+            )
+        found, layout = config["kind"], config["tokens"]
+        if not isinstance(config.get("game", {}), dict):
+            raise TypeError("its game is not an object")
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise AgoraError(f"{run / CONFIG} does not describe a run ({error!r:.200})") from None
     if found not in kinds:
         needed = " or ".join(kinds)
         raise AgoraError(f"{run} holds a {found} model, where a {needed} model is needed")
@@ -65,19 +83,29 @@ def read_config(run: Path, *kinds: str) -> Json:
 
 
 def claim_run(folder: Folder, description: Json) -> Path:
-    """Make a new folder this run, or check that it already is."""
-    run = Path(folder.url)
+    """As `claim_anywhere`, for a command that works on the run's files in place."""
     if not folder.local:
-        raise AgoraError(f"a run needs a folder on a disk, not {folder}")
+        raise AgoraError(
+            f"this command needs a folder on a disk for its run, not {folder}: copy the run there "
+            "when it is done. Only train sim, train renderer and train decoder write to a URL"
+        )
+    claim_anywhere(folder, description)
+    return Path(folder.url)
+
+
+def claim_anywhere(folder: Folder, description: Json) -> bool:
+    """Make a new folder this run, or check that it already is. True if it is new."""
     with folder.writing():
-        if folder.exists(CONFIG):
-            check_settings(folder, read_config(run, description["kind"]), description)
-        elif run.is_file() or set(folder.names()) - {PARTIAL}:
-            raise AgoraError(f"{run} holds something that is not a run: name a new or empty folder")
-        else:
-            put_file(folder, CONFIG, json.dumps(description, indent=1).encode())
-            sweep(folder)
-    return run
+        names = {""} if os.path.isfile(folder.url) else set(folder.names()) - _HARMLESS
+    if names and CONFIG not in names:
+        raise AgoraError(f"{folder} holds something that is not a run: name a new or empty folder")
+    try:
+        if not names:  # Another command may get there first, hence the check below.
+            put_file(folder, CONFIG, json.dumps(description, indent=1).encode(), replace=False)
+    finally:
+        sweep(folder)
+    check_settings(folder, read_config(folder, description["kind"]), description)
+    return not names
 
 
 def save_arrays(path: Path, arrays: Arrays, notes: Json) -> None:
@@ -85,46 +113,71 @@ def save_arrays(path: Path, arrays: Arrays, notes: Json) -> None:
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
-    draft = path.with_name(f".{path.name}.partial")
-    metadata = {"agora": json.dumps({**notes, "digest": _digest(arrays)})}
+    run, metadata = Folder.at(path.parent), json.dumps({**notes, "digest": _digest(arrays)})
     try:
-        with Folder.at(path.parent).writing():
-            save_file(arrays, draft, metadata)
-            shutil.copymode(path.with_name(CONFIG), draft)  # safetensors lets only its owner read
+        # safetensors makes a temporary file of its own beside the one that it is told to write.
+        with run.writing(), scratch_in(run) as drafts:
+            draft = drafts.path(path.name)
+            try:
+                save_file(arrays, draft, {"agora": metadata})
+            except SafetensorError as error:
+                code = re.search(r"\(os error (\d+)\)", str(error))
+                raise OSError(int(code[1]) if code else 0, str(error)) from None
+            shutil.copymode(run.path(CONFIG), draft)  # safetensors lets only its owner read
             with open(draft, "rb") as file:
                 os.fsync(file.fileno())
             os.replace(draft, path)
-    except SafetensorError as error:
-        raise AgoraError(f"cannot write {path}, so the last checkpoint stays: {error}") from None
     finally:
-        draft.unlink(missing_ok=True)
+        sweep(run)
 
 
-def load_arrays(path: Path) -> tuple[Arrays, Json]:
-    with _opened(path) as file:
-        notes = json.loads(file.metadata()["agora"])
-        arrays = {name: file.get_tensor(name) for name in file.keys()}
-    if _digest(arrays) != notes.get("digest"):
+def load_arrays(path: Place) -> tuple[Arrays, Json]:
+    with needing_extra("train"):
+        from safetensors import SafetensorError, safe_open
+        from safetensors.numpy import load
+    with _reading(path, SafetensorError) as (run, name):
+        if run.local:
+            with safe_open(run.path(name), "numpy") as file:
+                notes = _notes(file.metadata())
+                arrays = {key: file.get_tensor(key) for key in file.keys()}
+        else:
+            data = run.read(name, 0, run.size(name))  # one request, so of one checkpoint
+            notes, arrays = _header_notes(io.BytesIO(data)), load(data)
+    if _digest(arrays) != notes["digest"]:
         raise AgoraError(f"{path} is damaged: its checksum does not match")
     return arrays, notes
 
 
-def read_notes(path: Path) -> Json:
-    with _opened(path) as file:
-        return json.loads(file.metadata()["agora"])
+def read_notes(path: Place) -> Json:
+    """Without reading the arrays, and so without checking them."""
+    with _reading(path) as (run, name), run.open(name) as file:
+        return _header_notes(file)
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    with needing_extra("train"):
-        from safetensors import SafetensorError, safe_open
-    if not path.is_file():
-        raise AgoraError(f"{path} is missing: has the run saved a checkpoint yet?")
-    try:
-        with safe_open(path, "numpy") as file:
-            yield file
-    except (SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
-        raise AgoraError(f"{path} is damaged, or is not agora's: {error}") from None
+def _reading(path: Place, failure: type[Exception] = ValueError) -> Iterator[tuple[Folder, str]]:
+    parent, _, name = (place := Folder.at(path)).url.rpartition("/")
+    run = dataclasses.replace(place, url=parent or "/")
+    with run.reading(name):
+        if not run.exists(name):
+            raise AgoraError(f"{path} is missing: has the run saved a checkpoint yet?")
+        try:
+            yield run, name
+        except (failure, ValueError, KeyError, TypeError, RecursionError) as error:
+            raise AgoraError(f"{path} is damaged, or is not agora's: {error}") from None
+
+
+def _header_notes(file: IO[bytes]) -> Json:
+    if (length := int.from_bytes(file.read(8), "little")) > LONGEST_JSON:
+        raise ValueError(f"its header claims {length:,} bytes")
+    return _notes(json.loads(file.read(length))["__metadata__"])
+
+
+def _notes(metadata: dict[str, str]) -> Json:
+    notes = json.loads(metadata["agora"])
+    if not isinstance(notes["digest"], str):
+        raise TypeError("its digest is not text")
+    return notes
 
 
 def _digest(arrays: Arrays) -> str:

@@ -74,7 +74,7 @@ class Draft:
         self._cleanup = contextlib.ExitStack()
         with root.writing():
             self._folder = (
-                self._cleanup.enter_context(_scratch(root)) if root.local else root / name
+                self._cleanup.enter_context(scratch_in(root)) if root.local else root / name
             )
 
     def __enter__(self) -> "Draft":
@@ -136,7 +136,7 @@ def put_file(root: Folder, name: str, data: bytes, *, replace: bool = True) -> N
             check_lease(root)
             root.put(name, data, replace=replace)
             return
-        with _scratch(root) as scratch:
+        with scratch_in(root) as scratch:
             with scratch.create(name) as file:
                 file.write(data)
             if not replace:
@@ -170,7 +170,8 @@ def sole_writer(root: Folder) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def _scratch(root: Folder) -> Iterator[Folder]:
+def scratch_in(root: Folder) -> Iterator[Folder]:
+    """Under a local root. If this process is killed, the next `sweep` removes it."""
     with contextlib.ExitStack() as stack:
         while True:
             folder = root / PARTIAL / secrets.token_hex(8)

@@ -59,6 +59,7 @@ def pair(flow, dataset_path, tmp_path_factory):
         result_of(*sim, "--out", folder / "sim-alone", "--accumulate", 2)
         result_of(*flow(folder / "alone", "--steps", 4, "--accumulate", 4))
         result_of(*flow(folder / "relay", "--steps", 1, "--accumulate", 4))
+        result_of(*sim, "--out", folder / "remote", "--accumulate", 2, "--steps", 1)
         twice = ("--accumulate", 2, "--json")
         commands = {
             "ddp": flow(folder / "ddp", "--steps", 4, *twice),
@@ -68,6 +69,7 @@ def pair(flow, dataset_path, tmp_path_factory):
             "relay-fsdp": flow(folder / "relay", "--steps", 2, "--shard", *twice),
             "relay-ddp": flow(folder / "relay", "--steps", 3, *twice),
             "sim": [*sim, "--out", folder / "sim"],
+            "remote": [*sim, "--out", f"local://{folder}/remote"],
             "timed": flow(folder / "timed", "--minutes", 0.005, "--json"),
             "interrupted": flow(folder / "interrupted", "--shard"),
             "layers": ["train", "renderer", dataset_path, "--out", folder / "layers"],
@@ -79,6 +81,7 @@ def pair(flow, dataset_path, tmp_path_factory):
         meeting = ["--rdzv-backend=c10d", "--rdzv-conf=store_type=file,is_host=1"]
         meeting += [f"--rdzv-endpoint={folder / 'agents'}", "--local-addr=127.0.0.1"]
         private = {"TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1", "GLOO_SOCKET_IFNAME": "lo"}
+        private["AGORA_CACHE_DIR"] = str(folder / "cache")
         command = [*torchrun, *meeting, two_ranks.__file__, folder]
         subprocess.run(command, env=os.environ | private, check=True, timeout=600)
 
@@ -114,6 +117,12 @@ def test_a_run_passes_from_one_process_to_fsdp_to_ddp_and_back(pair, flow, tmp_p
     result_of(*flow(run, "--steps", 4, "--accumulate", 4))
     assert_same_training(run, pair.folder / "alone")
     assert load_renderer(pair.folder / "fsdp", "cpu").size == (80, 60)
+
+
+def test_two_ranks_resume_a_run_behind_a_url(pair):
+    assert "Resuming after 1 steps" in pair.first["remote"]["err"]
+    assert_same_training(pair.folder / "remote", pair.folder / "sim-alone")
+    assert not os.listdir(pair.folder / "cache/runs")
 
 
 def test_ranks_share_out_the_batches_and_stop_together(pair):

@@ -22,6 +22,7 @@ from agora.runtime.runs import CONFIG, LOGS, TRAINING, WEIGHTS, read_notes
 from agora.runtime.training.layers_feed import LayersFeed
 from agora.runtime.training.simulation_feed import SimulationFeed
 from agora.runtime.training.train import TrainConfig, dry_run, train
+from tests.commands import contents
 
 
 def digests(run):
@@ -41,10 +42,11 @@ def test_twenty_steps_equal_seven_and_then_thirteen(kind, dataset_path, tmp_path
     shutil.rmtree(tmp_path)
 
 
-def test_a_finished_run_is_left_alone(sim_run, state_dataset_path):
-    before = (sim_run / WEIGHTS).stat().st_mtime_ns
-    assert train(state_dataset_path, sim_run, TrainConfig(kind="sim", steps=100))["steps"] == 250
-    assert (sim_run / WEIGHTS).stat().st_mtime_ns == before
+def test_a_finished_run_is_left_alone(sim_run, state_dataset_path, tmp_path):
+    run = shutil.copytree(sim_run, tmp_path / "run")
+    before = (run / WEIGHTS).stat().st_mtime_ns
+    assert train(state_dataset_path, run, TrainConfig(kind="sim", steps=100))["steps"] == 250
+    assert (run / WEIGHTS).stat().st_mtime_ns == before and contents(run) == contents(sim_run)
 
 
 def test_a_model_that_cannot_be_resumed_is_not_replaced(sim_run, state_dataset_path, tmp_path):

@@ -1,6 +1,5 @@
 """`agora train agents`: PPO on the course, and then the supervised stage."""
 
-import contextlib
 import copy
 import math
 import time
@@ -194,9 +193,9 @@ def _reinforce(
     shown, unit = int(tally.spent(config)), "steps" if config.steps else "seconds"
     progress.begin("Training", math.ceil(config.budget) - shown, unit)
     tally.supervised, due, player = {}, tally.seconds + SAVE_SECONDS, copy.deepcopy(learner)
+    log = Log(run, tally.steps, progress)
     with (
         held_interrupt(long=True) as interrupt,
-        contextlib.closing(Log(run, tally.steps, progress)) as log,
         ThreadPoolExecutor(1, initializer=torch.set_num_threads, initargs=(1,)) as helper,
     ):
         began, cpu_began = time.monotonic() - tally.seconds, time.process_time() - tally.cpu_seconds

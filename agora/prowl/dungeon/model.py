@@ -1,7 +1,5 @@
 """The simulation model as a `Model`, and the discrepancy between two states of the game."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
 
@@ -10,7 +8,7 @@ from agora.models.simulation import Simulation, SimulationConfig, SimulationLear
 from agora.prowl.loops.protocols import Steps
 from agora.prowl.loops.traces import join
 from agora.runtime.loading import load_network
-from agora.runtime.runs import WEIGHTS, claim_run, read_config, read_notes, save_arrays
+from agora.runtime.runs import WEIGHTS, Place, claim_run, read_config, read_notes, save_arrays
 from agora.runtime.training.simulation_feed import interest
 from agora.runtime.world_server import WorldServer
 from agora.store.folders import Folder
@@ -28,7 +26,7 @@ RATE_SHARE, WARMUP, PLATEAU = 0.25, 20, 100
 class TunableSimulation(WorldServer):
     """A copy of a run's model. What plays is the average of the weights that are being trained."""
 
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Place) -> None:
         self.config = read_config(run, "sim")
         self.digest = read_notes(run / WEIGHTS)["digest"]
         weights = load_network(run, self.config, SimulationConfig, Simulation).state_dict()

@@ -17,8 +17,9 @@ from agora.prowl.loops.learner import PPOLearner
 from agora.prowl.loops.memory import Memory
 from agora.prowl.loops.report import Clip
 from agora.prowl.loops.rounds import Parts
-from agora.prowl.loops.run import run_prowl
+from agora.prowl.loops.run import run_rounds
 from agora.runtime.loading import load_world
+from agora.runtime.runs import Place
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress
@@ -29,7 +30,7 @@ STRAYING = 0.25
 follows them, and this often gives any order at random."""
 
 
-def exploring_parts(sim: Path, kl_weight: float, seed: int, overlapping: bool = True) -> Parts:
+def exploring_parts(sim: Place, kl_weight: float, seed: int, overlapping: bool = True) -> Parts:
     chances = torch.full((len(Order),), STRAYING / len(Order))
     chances[Order.ORDINARY] += 1 - STRAYING
     explorer = PPOLearner(FEATURES, choices=[len(Order)], seed=seed)
@@ -38,7 +39,7 @@ def exploring_parts(sim: Path, kl_weight: float, seed: int, overlapping: bool = 
     return Parts(Engine(), model, game, wrong_characters, FollowBots(), explorer)
 
 
-def training_parts(sim: Path, kl_weight: float, seed: int, game: Skirmish) -> Parts:
+def training_parts(sim: Place, kl_weight: float, seed: int, game: Skirmish) -> Parts:
     team, model = new_team(seed), TunableSimulation(sim)
     return Parts(Engine(), model, game, wrong_characters, team, team.explorer(kl_weight))
 
@@ -53,8 +54,8 @@ def improve(
     progress: Progress = SILENT,
 ) -> Json:
     """Explore, or with a skirmish train a team. The run `sim` is only read."""
-    source, folder = Path(Folder.at(sim).url), Folder.at(out)
-    if Path(folder.url).resolve().is_relative_to(source.resolve()):
+    source, folder = Folder.at(sim), Folder.at(out)
+    if source.local and Path(folder.url).resolve().is_relative_to(Path(source.url).resolve()):
         raise AgoraError(f"{source} is only read, so name a folder outside it for the results")
     # Batches here are too small for threads to help, and one thread gives one result.
     torch.set_num_threads(1)
@@ -68,7 +69,7 @@ def improve(
     settings |= {"sim": model.digest, "kl_weight": kl_weight}
 
     def finish(memory: Memory) -> list[Clip]:
-        model.save_run(folder / SIM, memory.spent.retraining)
+        model.save_run(folder / SIM, memory.spent.model_updates)
         if isinstance(parts.policy, PPOLearner):
             save_team(folder / TEAM, parts.policy)
         if failures := memory.failures.worst():
@@ -76,7 +77,4 @@ def improve(
             store_failures(folder / FAILURES, failures, frames, made_by, progress)
         return clips(failures, load_world(source), model) if frames else []
 
-    described = settings | {"frames": frames}
-    return run_prowl(
-        folder, config, **vars(parts), settings=described, finish=finish, progress=progress
-    )
+    return run_rounds(folder, config, parts, settings | {"frames": frames}, finish, progress)

@@ -1,8 +1,6 @@
 """A trained team's folder, and the team as a `Policy` for captures."""
 
 import functools
-from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -10,10 +8,11 @@ from agora.capture.plugins import Maker
 from agora.errors import AgoraError
 from agora.prowl.dungeon.games import Skirmish
 from agora.prowl.dungeon.orders import FEATURES, TEAM_ORDERS
-from agora.prowl.loops.learner import SETTINGS, PPOLearner
+from agora.prowl.loops.learner import PPOLearner
 from agora.runtime.runs import (
     RUN_VERSION,
     WEIGHTS,
+    Place,
     claim_run,
     load_arrays,
     read_config,
@@ -28,8 +27,7 @@ KIND = "team"
 
 
 def new_team(seed: int = 0) -> PPOLearner:
-    settings = replace(SETTINGS, discount=0.98)
-    return PPOLearner(FEATURES, choices=[TEAM_ORDERS], seed=seed, settings=settings)
+    return PPOLearner(FEATURES, choices=[TEAM_ORDERS], discount=0.98, seed=seed)
 
 
 def save_team(folder: Folder, team: PPOLearner) -> None:
@@ -37,16 +35,16 @@ def save_team(folder: Folder, team: PPOLearner) -> None:
     save_arrays(run / WEIGHTS, team.state(), {})
 
 
-def team_maker(run: Path) -> Maker:
+def team_maker(run: Place) -> Maker:
     read_config(run, KIND)
     digest = read_notes(run / WEIGHTS)["digest"]
-    return Maker(functools.partial(TeamPolicy, run.absolute()), f"{KIND} {digest[:12]}")
+    return Maker(functools.partial(TeamPolicy, Folder.at(run)), f"{KIND} {digest[:12]}")
 
 
 class TeamPolicy:
     """Plays a whole skirmish as in training: the team as team 0, against `fighter` bots."""
 
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Place) -> None:
         self._team, self._game = new_team(), Skirmish((CHARACTERS // 2, CHARACTERS // 2))
         try:
             self._team.load(load_arrays(run / WEIGHTS)[0])

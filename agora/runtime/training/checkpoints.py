@@ -4,8 +4,8 @@ The files hold whole tensors, so they fit any number of ranks, sharded or not. E
 part in saving and resuming, and only the first touches the folder.
 """
 
+import math
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -14,6 +14,8 @@ from agora.errors import AgoraError
 from agora.runtime.runs import TRAINING, WEIGHTS, load_arrays, read_notes, save_arrays
 from agora.runtime.training.scaling import gathered, spread
 from agora.runtime.training.trainer import Trainer
+from agora.runtime.training.workplace import Workplace
+from agora.store.folders import Folder
 
 
 @dataclass
@@ -29,7 +31,8 @@ class Tally:
     validation: dict[str, float] = field(default_factory=dict)
 
 
-def save(run: Path, trainer: Trainer, tally: Tally) -> None:
+def save(run: Workplace, trainer: Trainer, tally: Tally, last: bool = True) -> None:
+    """Unless it is the `last` save, a bucket that cannot be reached is no error."""
     ranks = trainer.hardware.ranks
 
     def write(file: str, tensors: dict[str, Tensor]) -> None:
@@ -39,7 +42,7 @@ def save(run: Path, trainer: Trainer, tally: Tally) -> None:
             if ranks.first:
                 arrays[name] = whole.cpu().contiguous().numpy()
         if ranks.first:
-            save_arrays(run / file, arrays, asdict(tally))
+            save_arrays(run.local / file, arrays, asdict(tally))
         ranks.wait()
 
     tensors = {f"model/{name}": value for name, value in trainer.learner.state_dict().items()}
@@ -47,12 +50,14 @@ def save(run: Path, trainer: Trainer, tally: Tally) -> None:
         tensors |= {f"optimizer/{number}/{name}": value for name, value in state.items()}
     write(TRAINING, tensors)
     write(WEIGHTS, trainer.learner.export())
+    if ranks.first:
+        run.saved(last)
 
 
-def resume(run: Path, trainer: Trainer) -> Tally:
+def resume(run: Workplace, trainer: Trainer) -> Tally:
     hardware, optimizer, own = trainer.hardware, trainer.optimizer, trainer.learner.state_dict()
     ranks = hardware.ranks
-    stored, tally, cut_off = _read(run, own) if ranks.first else ({}, Tally(), False)
+    stored, tally, cut_off = _read(run.home, own) if ranks.first else ({}, Tally(), False)
     layout = {name: (tuple(x.shape), str(x.dtype).split(".")[1]) for name, x in stored.items()}
     layout, tally, cut_off = ranks.from_first((layout, tally, cut_off))
     if not layout:
@@ -76,10 +81,10 @@ def resume(run: Path, trainer: Trainer) -> Tally:
     return tally
 
 
-def _read(run: Path, own: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tally, bool]:
+def _read(run: Folder, own: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tally, bool]:
     """The last item is whether the last save was cut off between its two files."""
-    if not (run / TRAINING).exists():
-        if (run / WEIGHTS).exists():
+    if not run.exists(TRAINING):
+        if run.exists(WEIGHTS):
             raise AgoraError(
                 f"{run} holds a trained model but no {TRAINING}, so it cannot be resumed: "
                 "use the model as it is, or train into another folder"
@@ -89,12 +94,13 @@ def _read(run: Path, own: dict[str, Tensor]) -> tuple[dict[str, Tensor], Tally, 
     shapes = {name: values.shape for name, values in arrays.items() if name.startswith("model/")}
     if shapes != {f"model/{name}": tuple(tensor.shape) for name, tensor in own.items()}:
         raise AgoraError(f"{run / TRAINING} does not fit this model")
-    tally = Tally(
-        steps=notes["steps"],
-        batches=notes.get("batches") or notes["steps"],
-        seconds=notes["seconds"],
-        data_wait=notes.get("data_wait", 0),
-        validation=notes["validation"],
-    )
-    cut_off = not (run / WEIGHTS).exists() or read_notes(run / WEIGHTS)["steps"] != tally.steps
+    tally = Tally(**{name: notes.get(name) for name in asdict(Tally())})  # type: ignore[arg-type]
+    counts, times = (tally.steps, tally.batches), (tally.seconds, tally.data_wait)
+    if not (
+        all(type(count) is int and 0 <= count < 2**63 for count in counts)
+        and all(type(time) in (int, float) and 0 <= time < math.inf for time in times)
+        and isinstance(tally.validation, dict)
+    ):
+        raise AgoraError(f"{run / TRAINING} is damaged: it does not say how far the run has come")
+    cut_off = not run.exists(WEIGHTS) or read_notes(run / WEIGHTS).get("steps") != tally.steps
     return {name: torch.from_numpy(values) for name, values in arrays.items()}, tally, cut_off

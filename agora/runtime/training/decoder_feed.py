@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -13,7 +12,7 @@ from agora.models.flow.config import FlowConfig
 from agora.models.flow.network import FlowNetwork
 from agora.runtime.actions import action_coding
 from agora.runtime.loading import is_flow, load_network
-from agora.runtime.runs import WEIGHTS, read_config, read_notes
+from agora.runtime.runs import WEIGHTS, Place, read_config, read_notes
 from agora.runtime.splits import positions_of
 from agora.runtime.training.windows import Windows, frame_size, frames_of
 from agora.store.collection import Data
@@ -24,7 +23,7 @@ CENSUS_EPISODES, CENSUS_TICKS = 200, 2000
 """The commonest action is counted over this much of the training split, at most."""
 
 
-def load_backbone(run: Path) -> tuple[FlowNetwork, str]:
+def load_backbone(run: Place) -> tuple[FlowNetwork, str]:
     """A flow run's network, and the digest of its weights."""
     config = read_config(run, "renderer")
     if not is_flow(config):

@@ -5,7 +5,6 @@ import math
 import time
 from collections import defaultdict
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -16,6 +15,7 @@ from agora.runtime.training.checkpoints import Tally, resume, save
 from agora.runtime.training.logs import Log
 from agora.runtime.training.scaling import gathered
 from agora.runtime.training.trainer import Trainer
+from agora.runtime.training.workplace import Workplace
 from agora.store.interrupts import held_interrupt
 from agora.store.progress import Progress
 
@@ -41,7 +41,13 @@ class Budget:
 
 
 def fit(
-    run: Path, trainer: Trainer, feed: Feed, budget: Budget, readers: int, progress: Progress
+    run: Workplace,
+    trainer: Trainer,
+    feed: Feed,
+    budget: Budget,
+    readers: int,
+    progress: Progress,
+    validate: bool,
 ) -> Tally:
     """Train until the budget is spent. Ctrl-C, on any rank, saves and is then raised again.
 
@@ -53,10 +59,10 @@ def fit(
         progress.note(f"Resuming after {tally.steps:,} steps and {tally.seconds / 60:.1f} minutes.")
     shown, unit = int(budget.spent(tally)), "seconds" if budget.steps is None else "steps"
     progress.begin("Training", max(math.ceil(budget.total) - shown, 1), unit)
+    log = Log(run.local if ranks.first else None, tally.steps, progress)
 
     with (
         held_interrupt(long=True) as interrupt,
-        contextlib.closing(Log(run if ranks.first else None, tally.steps, progress)) as log,
         contextlib.closing(
             Batches(feed.batch, tally.batches, readers, trainer.hardware)
         ) as batches,
@@ -85,9 +91,9 @@ def fit(
                 _check_losses(losses, tally, run)
                 _check_weights(trainer, tally, run)
                 # torchrun gives ranks that it has interrupted only a little time.
-                if not stopped or ranks.count == 1:
+                if validate and (not stopped or ranks.count == 1):
                     _validate(trainer, feed, tally, log, run)
-                save(run, trainer, tally)
+                save(run, trainer, tally, last=finished)
                 [now] = ranks.most(time.monotonic() - began)
                 due = now + max(SAVE_SECONDS, (now - tally.seconds) / SAVE_SHARE)
         [stopped] = ranks.most(bool(interrupt))  # It may have come during the last save.
@@ -96,7 +102,7 @@ def fit(
     return tally
 
 
-def _validate(trainer: Trainer, feed: Feed, tally: Tally, log: Log, run: Path) -> None:
+def _validate(trainer: Trainer, feed: Feed, tally: Tally, log: Log, run: Workplace) -> None:
     """Score held-out data, with the same noise every time. All ranks score the same batches."""
     learner, values = trainer.learner, defaultdict(list)
     learner.eval()
@@ -113,21 +119,21 @@ def _validate(trainer: Trainer, feed: Feed, tally: Tally, log: Log, run: Path) -
     log.numbers("validation", tally.validation, tally.steps)
 
 
-def _check_losses(losses: list[torch.Tensor | float], tally: Tally, run: Path) -> None:
+def _check_losses(losses: list[torch.Tensor | float], tally: Tally, run: Workplace) -> None:
     """Empties the list. Reading a loss waits for the GPU, so they are read many at a time."""
     for steps, loss in enumerate(losses, tally.steps - len(losses)):
         _check_finite(float(loss), steps, run)
     losses.clear()
 
 
-def _check_weights(trainer: Trainer, tally: Tally, run: Path) -> None:
+def _check_weights(trainer: Trainer, tally: Tally, run: Workplace) -> None:
     for weight in trainer.learner.parameters():
         _check_finite(gathered(weight.detach().sum()).item(), tally.steps, run)
 
 
-def _check_finite(value: float, steps: int, run: Path) -> None:
+def _check_finite(value: float, steps: int, run: Workplace) -> None:
     if not math.isfinite(value):
         raise AgoraError(
             f"the loss or a weight is {value} after {steps:,} steps, so training stopped. "
-            f"The last good checkpoint in {run}, if there is one, is unchanged"
+            f"The last good checkpoint in {run.home}, if there is one, is unchanged"
         )

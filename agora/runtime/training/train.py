@@ -3,7 +3,6 @@
 import contextlib
 import math
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -12,13 +11,7 @@ from torch import Tensor
 from agora.capture.farm import allowed_cores
 from agora.errors import AgoraError
 from agora.runtime.actions import describe_game
-from agora.runtime.runs import (
-    LAYOUTS,
-    OPENINGS,
-    RUN_VERSION,
-    claim_run,
-    save_arrays,
-)
+from agora.runtime.runs import LAYOUTS, OPENINGS, RUN_VERSION, save_arrays
 from agora.runtime.splits import check_tokens
 from agora.runtime.training.decoder_feed import load_backbone
 from agora.runtime.training.flow_feed import openings
@@ -29,8 +22,8 @@ from agora.runtime.training.presets import PRESETS, Recipe
 from agora.runtime.training.ranks import ALONE, Ranks
 from agora.runtime.training.scaling import Scaling
 from agora.runtime.training.trainer import Trainer
+from agora.runtime.training.workplace import Workplace
 from agora.store.collection import Data, open_data
-from agora.store.drafts import sole_writer
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress
@@ -120,7 +113,7 @@ class TrainConfig:
         """The model's config for a dataset, and any weights that it starts with."""
         model, weights = self.model, {}
         if self.backbone is not None:
-            backbone, digest = load_backbone(Path(self.backbone))
+            backbone, digest = load_backbone(Folder.at(self.backbone))
             model = replace(model, backbone=backbone.config)
             if not self.untrained_backbone:
                 model = replace(model, backbone_digest=digest)
@@ -160,13 +153,14 @@ def train(
     progress: Progress = SILENT,
     ranks: Ranks = ALONE,
 ) -> Json:
-    """Train into the folder `out`, or go on with the run that is there."""
+    """Train into the folder or URL `out`, or go on with the run that is there."""
     recipe, data, folder = config.recipe, open_data(dataset), Folder.at(out)
-    if not folder.local:
-        raise AgoraError(f"a run needs a folder on a disk, not {folder}")
     if ranks.count > 1 and not recipe.gradients:
         raise AgoraError(f"the {config.name} preset trains in one process: start without torchrun")
     progress = progress if ranks.first else SILENT
+    data.need_split("train")
+    if not (validate := not data.lacks_split("val")):
+        progress.note(f"The val split is absent from {data.root}, so nothing is validated.")
     model, weights = config.fitted(data)
     reads_tokens = config.kind != "decoder" and getattr(model, "reads", "scene") == "scene"
     if reads_tokens:
@@ -186,12 +180,12 @@ def train(
         "seed": config.seed,
         "dataset": data.digest,
     }
+    run = Workplace(folder, description, progress)
     with contextlib.ExitStack() as stack:
         if ranks.first:
-            claim_run(folder, description)
-            stack.enter_context(sole_writer(folder))
+            stack.enter_context(run.claimed())
             if config.kind == "renderer" and not reads_tokens:
-                save_arrays(Path(folder.url) / OPENINGS, {"frames": openings(data)}, {})
+                save_arrays(run.local / OPENINGS, {"frames": openings(data)}, {})
         torch.manual_seed(config.seed)
         with contextlib.nullcontext() if ranks.first else torch.device("meta"):
             learner = recipe.learner(model)
@@ -203,7 +197,7 @@ def train(
         ranks.wait()
         try:
             trainer = Trainer(learner, hardware, config.scaling, config.seed)
-            tally = fit(Path(folder.url), trainer, feed, config.budget, readers, progress)
+            tally = fit(run, trainer, feed, config.budget, readers, progress, validate)
         except torch.OutOfMemoryError:
             raise AgoraError(
                 f"{hardware.device} ran out of memory with batches of {model.batch}: try "

@@ -1,17 +1,15 @@
 """What a run says about the game that it learned."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from agora.errors import AgoraError
 from agora.runtime.preview.other.columns import column_for
 from agora.runtime.preview.other.keymap import KeyMap
-from agora.runtime.runs import CONFIG, OPENINGS, load_arrays, read_config
+from agora.runtime.runs import CONFIG, OPENINGS, Place, load_arrays, names_run, read_config
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -28,13 +26,13 @@ class OtherGame:
 
 def learned_another_game(renderer: str) -> bool:
     """Whether `--renderer` names a run that was trained on a game other than agora's."""
-    if not os.path.isdir(renderer):
+    if not names_run(renderer):
         return False
-    game = read_config(Path(renderer), "renderer").get("game")
+    game = read_config(renderer, "renderer").get("game")
     return isinstance(game, dict) and game.get("own") is False
 
 
-def read_game(run: Path, keys: Sequence[str] = ()) -> OtherGame:
+def read_game(run: Place, keys: Sequence[str] = ()) -> OtherGame:
     """`keys` change the key map, each as KEY=ACTION."""
     config, frames = read_config(run, "renderer"), load_arrays(run / OPENINGS)[0].get("frames")
     try:
