@@ -3,9 +3,10 @@
 import numpy as np
 
 from agora.engine.art.carving import Carving
+from agora.engine.art.growths import stalagmite
 from agora.engine.art.palette import Ramp
-from agora.engine.art.props import IRON, stalagmite, stone
 from agora.engine.art.textures import Field, courses, grain, noise, relief, tone
+from agora.engine.art.trappings import IRON, stone
 from agora.engine.art.walls import RAMPS, rock
 from agora.world.terrain import Theme
 
