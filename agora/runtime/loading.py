@@ -1,8 +1,9 @@
 """From a run's folder or URL, or `package.module:factory`, to a `World`, `Renderer` or `Policy`."""
 
+import dataclasses
 import functools
 import os
-import sys
+import warnings
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -29,7 +30,8 @@ if TYPE_CHECKING:
 
 Spec = str | os.PathLike[str]
 Network = TypeVar("Network", bound="nn.Module")
-LARGEST_SETTINGS = {"depth": 1000, "size": LONGEST_SIDE}
+LARGEST_COUNTS = {"depth": 1000, "size": LONGEST_SIDE}
+LARGEST_COUNT = 1 << 24
 MOST_COMPUTED = 1 << 26
 """Numbers in a network that its weights do not hold. The rest can be no larger than that file."""
 
@@ -132,9 +134,9 @@ def load_network(
 
     arrays, _ = load_arrays(run / WEIGHTS)
     try:
-        _check_numbers(config["model"])
         settings = settings_type(**config["model"])
-        with torch.device("meta"):
+        _check_counts(settings)
+        with torch.device("meta"), warnings.catch_warnings(action="ignore"):
             network = build(settings)
         if (computed := sum(buffer.numel() for buffer in network.buffers())) > MOST_COMPUTED:
             raise ValueError(f"they call for a table of {computed:,} numbers")
@@ -151,14 +153,16 @@ def load_network(
     return network.requires_grad_(False).eval()
 
 
-def _check_numbers(setting: Any, name: str = "model") -> None:
+def _check_counts(settings: Any) -> None:
     """So that a damaged config cannot keep the loader busy, or have huge frames drawn."""
-    if isinstance(setting, dict | list):
-        for key, value in setting.items() if isinstance(setting, dict) else enumerate(setting):
-            _check_numbers(value, key if isinstance(key, str) else name)
-    elif isinstance(setting, int | float):
-        if not abs(setting) <= LARGEST_SETTINGS.get(name, sys.float_info.max):
-            raise ValueError(f"{name} is {setting}")
+    for field in dataclasses.fields(settings):
+        value, most = getattr(settings, field.name), LARGEST_COUNTS.get(field.name, LARGEST_COUNT)
+        if dataclasses.is_dataclass(value):
+            _check_counts(value)
+        elif field.type in (int, tuple[int, int], tuple[int, ...]):
+            for count in [value] if field.type is int else value:
+                if type(count) is not int or not 0 <= count <= most:
+                    raise ValueError(f"{field.name} is {value}, and may run from 0 to {most:,}")
 
 
 def _maker(spec: str, kind: str, load: Callable[[Place], Any]) -> Maker:

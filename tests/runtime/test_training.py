@@ -17,7 +17,7 @@ from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
 from agora.errors import AgoraError
 from agora.models.simulation import SimulationLearner
-from agora.runtime.loading import load_renderer, load_world
+from agora.runtime.loading import load_renderer, load_world, world_factory
 from agora.runtime.runs import CONFIG, LOGS, TRAINING, WEIGHTS, read_notes
 from agora.runtime.training.layers_feed import LayersFeed
 from agora.runtime.training.simulation_feed import SimulationFeed
@@ -161,7 +161,11 @@ def test_checkpoints_of_the_wrong_kind_are_named(sim_run, layers_run):
     ("change", "message"),
     [
         ({"tokens": {"version": 0}}, "token layout"),
-        ({"format_version": 99}, "upgrade agora"),
+        ({"format_version": 99, "kind": None}, "has format version 99, .* upgrade agora"),
+        ({"format_version": "1"}, "does not describe a run"),
+        ({"model": {"width": 1 << 20}}, "do not fit"),
+        ({"model": {"depth": 10**9}}, "depth is 1000000000"),
+        ({"model": {"heads": -4}}, "heads is -4"),
         ({"model": {"width": 128}}, "do not fit"),
         ({"model": {"colour": 1}}, "make no sense"),
     ],
@@ -173,9 +177,23 @@ def test_a_config_that_does_not_fit_is_named(change, message, sim_run, tmp_path)
         load_world(run)
 
 
-@pytest.mark.parametrize("harm", [lambda x: x[:-9], lambda x: x[:-1] + bytes([x[-1] ^ 1])])
+@pytest.mark.parametrize(("scale", "message"), [(1000, "size is"), (51, "call for a table")])
+def test_huge_frames_that_fit_the_weights_are_refused(scale, message, flow_run, tmp_path):
+    run = shutil.copytree(flow_run, tmp_path / "run")
+    config = json.loads((run / CONFIG).read_text())
+    config["model"]["size"] = [side * scale for side in config["model"]["size"]]
+    config["model"]["patches"] *= 51**2
+    (run / CONFIG).write_text(json.dumps(config))
+    with pytest.raises(AgoraError, match=message):
+        load_renderer(run)
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [lambda x: x[:-9], lambda x: x[:-1] + bytes([x[-1] ^ 1]), lambda x: b"\x7f" * 8 + x[8:]],
+)
 def test_damaged_weights_are_named(harm, sim_run, tmp_path):
     run = shutil.copytree(sim_run, tmp_path / "run")
     (run / WEIGHTS).write_bytes(harm((run / WEIGHTS).read_bytes()))
     with pytest.raises(AgoraError, match="model.safetensors is damaged"):
-        load_world(run)
+        world_factory(run).factory()
