@@ -1,6 +1,7 @@
 """Frames to MP4 or GIF, in constant memory, with the ffmpeg that imageio-ffmpeg ships."""
 
 import contextlib
+import errno
 import itertools
 import os
 import shutil
@@ -180,6 +181,10 @@ def run_ffmpeg(graph: Any, workspace: Path, data: Iterable[bytes] = ()) -> None:
         process.wait()
         with contextlib.suppress(OSError):
             process.stdin.close()
+    # Its status is the low byte of a negated errno, and on a full disk its log is empty.
+    if (code := 256 - process.returncode) in (errno.ENOSPC, errno.EDQUOT):
+        with Folder(str(workspace)).writing():
+            raise OSError(code, os.strerror(code))
     if process.returncode or not delivered:
         lines = log.read_bytes()[:1000].decode(errors="replace").strip().splitlines()
         reason = "; ".join(lines[:4]) or "it gave no reason"

@@ -7,15 +7,37 @@ import re
 import secrets
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from typing import Any
 
 from agora.capture.clusters.on_ray import RayCluster
 from agora.errors import AgoraError
+from agora.store.manifests import Json
 
 LONGEST_TEMPORARY_PATH = 39
 """In bytes. Ray puts its sockets under this folder, and their paths are limited."""
 
 _AGENT = re.compile(r"/agent\.py|/agent/main\.py|^ray::\w+Agent")
+
+
+class _PrivateCluster(RayCluster):
+    """With one node, there is no other to wait for."""
+
+    def wait(self, tasks: Collection[Any], seconds: float) -> dict[Any, Json]:
+        reports = super().wait(tasks, seconds)
+        _check_alive()
+        return reports
+
+
+def _check_alive() -> None:
+    from ray._private import worker
+
+    for name, _ in worker.global_worker.node.dead_processes():
+        if name in ("raylet", "gcs_server"):
+            raise AgoraError(
+                f"Ray's {name} has died, perhaps for lack of memory. "
+                "What is finished is kept: run the same command again"
+            )
 
 
 @contextlib.contextmanager
@@ -63,7 +85,10 @@ def private_ray(workers: int) -> Iterator[RayCluster]:
                 log_to_driver=False,
             )
             print(*_agents(), file=sweeper.stdin, flush=True)
-            yield RayCluster(ray)
+            yield _PrivateCluster(ray)
+        except ray.exceptions.RayError:
+            _check_alive()
+            raise
         finally:
             ray.shutdown()
             print(file=sweeper.stdin)

@@ -35,16 +35,16 @@ class Staging:
     @contextlib.contextmanager
     def held(self) -> Iterator[None]:
         """Keep other exports out. A failure keeps the hidden folder only if it can be resumed."""
-        with Folder(str(self.target)).writing():
-            self._work.mkdir(parents=True, exist_ok=True)
-            with sole_writer(Folder(str(self._work))):
-                try:
-                    yield
-                except BaseException:
-                    if not any(self._work.glob("receipt-*.json")):
-                        shutil.rmtree(self._work, ignore_errors=True)
-                    raise
-                shutil.rmtree(self._work)
+        with Folder(str(self.target)).writing(), contextlib.ExitStack() as stack:
+            while not self._lock(stack):
+                stack.close()
+            try:
+                yield
+            except BaseException:
+                if not any(self._work.glob("receipt-*.json")):
+                    shutil.rmtree(self._work, ignore_errors=True)
+                raise
+            shutil.rmtree(self._work)
 
     def finished(self) -> Json | None:
         """The summary, if this very export is there and is to stay. Anything else is refused."""
@@ -98,6 +98,15 @@ class Staging:
         (self.target / ".DS_Store").unlink(missing_ok=True)
         os.rename(self.folder, self.target)
         return summary
+
+    def _lock(self, stack: contextlib.ExitStack) -> bool:
+        """False if an export that was just ending removed the hidden folder meanwhile."""
+        self._work.mkdir(parents=True, exist_ok=True)
+        try:
+            stack.enter_context(sole_writer(Folder(str(self._work))))
+        except FileNotFoundError:
+            return False
+        return self._work.exists()
 
     def _receipt(self, number: int) -> Path:
         return self._work / f"receipt-{number}.json"
