@@ -29,7 +29,7 @@ from agora.store.progress import Progress
 from agora.store.schema import read_header
 from agora.store.table_writer import values_to_arrow
 
-_INDEX_NAME = re.compile(r"index-[0-9a-f]{16}\.parquet")
+INDEX_NAME = re.compile(r"index-[0-9a-f]{16}\.parquet")
 
 
 def shard_records(root: Folder) -> Iterator[tuple[Part, Json]]:
@@ -161,7 +161,7 @@ def _publish(
         put_file(root, file_name, data)
     put_file(root, MANIFEST, seal(manifest | {"files": _listed({name: index} | card)}, indent=1))
     with root.writing():
-        for old in filter(_INDEX_NAME.fullmatch, set(root.names()) - {name}):
+        for old in filter(INDEX_NAME.fullmatch, set(root.names()) - {name}):
             root.remove(old)
 
 

@@ -63,6 +63,7 @@ class Catalog:
 
     def record(self, shard: Part, position: int) -> Json:
         _, start, length, checksum, *_ = self.rows[position].item()
+        shard.size(RECORDS)
         line = shard.fetch(RECORDS, start, min(length, LARGEST_DOCUMENT))
         if len(line) != length or google_crc32c.value(line) != checksum:
             why = f"the checksum of episode {self.ids[position]} does not match"

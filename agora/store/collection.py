@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from agora.errors import AgoraError
+from agora.errors import AgoraError, UnavailableError
 from agora.store.catalog import SPLITS as SPLITS
 from agora.store.catalog import Catalog
 from agora.store.coverage import Totals
@@ -36,6 +36,8 @@ SHARDS = "shards"
 
 _OPEN_SHARDS = 256
 """Shards whose manifests are remembered. None holds a file open."""
+_PROBED_SHARDS = 8
+"""Shards that are looked for before a split counts as absent."""
 _READERS = 16
 """Manifests that are fetched at once from an object store."""
 
@@ -139,6 +141,17 @@ class Data(Sequence[Episode]):
         pairs = np.fromiter(((one.frame_count, one.views) for one in self), ("i4", 2), len(self))
         return pairs[:, 0], pairs[:, 1]
 
+    def lacks_split(self, split: str | None) -> bool:
+        """Whether the index lists its episodes, but this copy was made without their shards."""
+        return False
+
+    def need_split(self, split: str | None) -> None:
+        if self.lacks_split(split):
+            raise AgoraError(
+                f"the {split} split is absent from this copy of {self.root}, as its shards are "
+                f"missing: download {SHARDS}/{split}-* too, or read another split"
+            ) from None
+
     def _check_split(self, split: str | None) -> None:
         if split is not None and self.kind == "capture":
             raise AgoraError(
@@ -160,7 +173,7 @@ class Capture(Data):
         super().__init__(root, header)
         self.lists = read_lists(root)
         finished = listed_ids(self.lists)
-        self._stored = _stored_ids(root, finished)
+        self._stored = stored_ids(root, finished)
         self.ids = self._stored | finished
         if len(self._stored) == len(self.ids):
             self._stored = self.ids
@@ -193,11 +206,8 @@ class Capture(Data):
             return False
 
     def _episode(self, position: int) -> Episode:
-        part = Part(self.root / EPISODES / self.ids[position])
-        episode = Episode(part, part.manifest().get("episode", {}))
-        if episode.id != self.ids[position]:
-            raise part.damaged(MANIFEST, f"it belongs to episode {episode.id}")
-        return episode
+        name = self.ids[position]
+        return captured_episode(Part(self.root / EPISODES / name), name)
 
     def _statistics(self) -> Json:
         return self.totals.result()
@@ -249,6 +259,14 @@ class Dataset(Data):
         rows, chosen = self._catalog.rows, self._in_split(split)
         return rows["ticks"][chosen] // self.settings["stride"] + 1, rows["views"][chosen]
 
+    def lacks_split(self, split: str | None) -> bool:
+        if split is None:
+            return False
+        numbers = np.unique(self._catalog.rows["shard"][self._in_split(split)]).tolist()
+        some = numbers[:: 1 + len(numbers) // _PROBED_SHARDS]
+        sign = "" if self.root.local else MANIFEST
+        return bool(some) and not any(self._shard(n).folder.exists(sign) for n in some)
+
     def _in_split(self, split: str | None) -> np.ndarray | slice:
         self._check_split(split)
         return slice(None) if split is None else self._catalog.rows["split"] == SPLITS.index(split)
@@ -262,13 +280,25 @@ class Dataset(Data):
 
     def _episode(self, position: int) -> Episode:
         shard = self._shard(int(self._catalog.rows["shard"][position]))
-        return Episode(shard, self._catalog.record(shard, position))
+        try:
+            return Episode(shard, self._catalog.record(shard, position))
+        except AgoraError as error:
+            if not isinstance(error, UnavailableError):
+                self.need_split(SPLITS[self._catalog.rows["split"][position]])
+            raise
 
     def _statistics(self) -> Json:
         statistics: Json = self._manifest.get("statistics", {})
         if key := wrong_in_statistics(statistics, self.schema):
             raise self.part.damaged(MANIFEST, f"its statistics are wrong: see their {key}")
         return statistics
+
+
+def captured_episode(part: Part, name: str) -> Episode:
+    episode = Episode(part, part.manifest().get("episode", {}))
+    if episode.id != name:
+        raise part.damaged(MANIFEST, f"it belongs to episode {episode.id}")
+    return episode
 
 
 def mark_finished(root: Folder) -> Data:
@@ -306,7 +336,7 @@ def expect_episodes(root: Folder, ids: Iterable[str]) -> None:
         replace_lists(root, [one.name for one in lists], listed, None)
 
 
-def _stored_ids(root: Folder, finished: Ids) -> Ids:
+def stored_ids(root: Folder, finished: Ids) -> Ids:
     if not root.listable:
         return finished
     folder = root / EPISODES

@@ -147,6 +147,8 @@ def wrong_in_header(header: Json) -> str | None:
     """The first key whose value cannot be right. The next two do likewise."""
     if key := first_wrong(header, _HEADER):
         return key
+    if header["kind"] == "dataset" and not _RECORD["stride"](header["settings"].get("stride")):
+        return "settings.stride"
     schema = {"action_names": {}} | header["schema"]
     key = first_wrong(schema, _OWN_SCHEMA if "tokens" in schema else _SCHEMA)
     return f"schema.{key}" if key else None

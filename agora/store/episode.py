@@ -25,9 +25,8 @@ from agora.store.writer import FRAMES
 from agora.tokenize.scene import scenes
 from agora.tokenize.tokens import FIELDS, TOKENS
 from agora.tokenize.walls import GRID, wall_grids
-from agora.world.kinds import Kind
 from agora.world.records import Record
-from agora.world.state import CHARACTERS, PLAYERS, Event, State
+from agora.world.state import CHARACTERS, PLAYERS, State
 from agora.world.trajectory import Trajectory
 
 SCENE = "scene"
@@ -281,15 +280,7 @@ class Episode:
 
     def _block(self, tables: Tables, level: Record, number: int) -> Trajectory:
         with self._decoding():
-            block = from_tables(tables, level, self._starts[number], self.record["blocks"][number])
-            # Kernels look these up in tables, and check no bounds.
-            for values, members in (
-                (block.entities["kind"], Kind),
-                (block.start["events"]["event"], Event),
-            ):
-                if not 0 <= values.min() <= values.max() < len(members):
-                    raise ValueError(f"one has an unknown {members.__name__.lower()}")
-            return block
+            return from_tables(tables, level, self._starts[number], self.record["blocks"][number])
 
     @contextlib.contextmanager
     def _decoding(self) -> Iterator[None]:

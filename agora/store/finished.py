@@ -42,20 +42,20 @@ class Finished:
 def list_names(root: Folder) -> list[str]:
     """From the capture's root. There are none until a command has finished."""
     if not root.listable:
-        return [_newest(root)]
+        return [newest_list(root)]
     return [f"{LISTS}/{name}" for name in (root / LISTS).names() if _NAME.fullmatch(name)]
 
 
 def read_lists(root: Folder, *, skip_damaged: bool = False) -> list[Finished]:
     """The longest comes last."""
     while True:
-        newest = _newest(root) if not skip_damaged and root.exists(FINISHED) else None
+        newest = newest_list(root) if not skip_damaged and root.exists(FINISHED) else None
         names, lists = list_names(root), []
         if newest and not names:
             names = [newest]
         for name in names:
             try:
-                lists.append(_read(root, name))
+                lists.append(read_list(root, name))
             except AgoraError:
                 if list_names(root) not in (names, []):
                     break  # another command has just replaced it
@@ -92,11 +92,11 @@ def replace_lists(root: Folder, old: list[str], ids: Ids, totals: Json | None) -
     return new
 
 
-def _newest(root: Folder) -> str:
+def newest_list(root: Folder) -> str:
     return inside(unseal(root, FINISHED).get("list"), root.path(FINISHED))
 
 
-def _read(root: Folder, name: str) -> Finished:
+def read_list(root: Folder, name: str) -> Finished:
     data = root.read(name, 0, min(root.size(name), _LARGEST))
     try:
         if xxhash.xxh3_64_hexdigest(data) not in name:

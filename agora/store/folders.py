@@ -7,6 +7,7 @@ import io
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -122,11 +123,17 @@ class Folder:
         return dict(self.store.walk(self.url))
 
     def remove(self, name: str) -> None:
-        self.store.remove(self.path(name))
+        (os.remove if self.local else self.store.remove)(self.path(name))
 
     def size(self, name: str) -> int:
         with self.reading(name):
-            return (os.path.getsize if self.local else self.store.size)(self.path(name))
+            if not self.local:
+                return self.store.size(self.path(name))
+            found = os.stat(self.path(name))
+        # Reading a pipe or a device may never end.
+        if not stat.S_ISREG(found.st_mode):
+            raise AgoraError(f"{self.path(name)} is damaged: it is not an ordinary file")
+        return found.st_size
 
     def read(self, name: str, start: int, length: int) -> bytes:
         """Up to `length` bytes of a file."""

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import reprlib
-import stat
 from typing import Any, TypeAlias
 
 import xxhash
@@ -59,13 +58,11 @@ def respelled(folder: Folder, name: str, indent: int | None = None) -> bytes | N
 
 def read_document(folder: Folder, name: str) -> bytes:
     """A file that is read whole and that no manifest gives the size of."""
-    if folder.local:
-        with folder.reading(name):
-            _need_file(os.stat(folder.path(name)).st_mode, folder.path(name))
-    size = folder.size(name)
-    if size > LARGEST_DOCUMENT:
-        raise AgoraError(f"{folder.path(name)} is damaged: {size} bytes is too large for it")
-    return folder.read(name, 0, size)
+    # Behind a URL, to ask for the size first would double the requests.
+    data = None if folder.local else folder.read(name, 0, LARGEST_DOCUMENT + 1)
+    if (folder.size(name) if data is None else len(data)) > LARGEST_DOCUMENT:
+        raise AgoraError(f"{folder.path(name)} is damaged: it is too large")
+    return folder.read(name, 0, folder.size(name)) if data is None else data
 
 
 def inside(name: Any, where: str) -> str:
@@ -93,33 +90,26 @@ def listed_files(manifest: Json, where: str) -> dict[str, Json]:
     return {inside(name, where): entry for name, entry in files.items()}
 
 
-def check_listed(folder: Folder, name: str) -> None:
-    """Refuse a listed file that is a pipe, a device or a folder, or that a link puts elsewhere.
+def check_links(folder: Folder, name: str) -> None:
+    """Refuse a listed file that a symbolic link puts outside its folder.
 
     A download cache links every file to a folder of blobs, so a link may also lead to wherever the
     manifest itself really is.
     """
     if not folder.local:
         return
-    path, parent = folder.path(name), name.rpartition("/")[0]
-    with folder.reading(name):
-        mode = os.lstat(path).st_mode
-        if stat.S_ISLNK(mode) or "/" in parent or (parent and os.path.islink(folder.path(parent))):
-            real = os.path.realpath
-            homes = real(folder.url), os.path.dirname(real(folder.path(MANIFEST)))
-            if not real(path).startswith(tuple(os.path.join(home, "") for home in homes)):
-                raise AgoraError(f"{path} is damaged: it is a link that leads out of its folder")
-            mode = os.stat(path).st_mode
-    _need_file(mode, path)
+    step = name
+    while step and not os.path.islink(folder.path(step)):
+        step = step.rpartition("/")[0]
+    if step:
+        real, path = os.path.realpath, folder.path(name)
+        homes = real(folder.url), os.path.dirname(real(folder.path(MANIFEST)))
+        if not real(path).startswith(tuple(os.path.join(home, "") for home in homes)):
+            raise AgoraError(f"{path} is damaged: it is a link that leads out of its folder")
 
 
 def _is_entry(entry: Any) -> bool:
     return type(entry) is dict and _ENTRY({"tail_start": 0} | entry)
-
-
-def _need_file(mode: int, path: str) -> None:
-    if not stat.S_ISREG(mode):
-        raise AgoraError(f"{path} is damaged: it is not an ordinary file")
 
 
 def _checked(data: bytes, path: str) -> Json:

@@ -7,8 +7,11 @@ import xxhash
 
 from agora.errors import AgoraError
 from agora.store.folders import Folder
-from agora.store.manifests import MANIFEST, Json, listed_files, unseal
+from agora.store.manifests import MANIFEST, Json, check_links, listed_files, unseal
 from agora.store.remote.reading import RemoteFile
+
+LARGEST_WHOLE = 1 << 30
+"""Bytes in a file that is read whole: enough for the index of ten million episodes."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,7 @@ class Part:
     def size(self, name: str) -> int:
         """A file's size, which must be the manifest's. Behind a URL, `fetch` checks that."""
         expected = self.entry(name)["bytes"]
+        check_links(self.folder, name)
         return self._expect(name, self.folder.size(name)) if self.folder.local else expected
 
     def fetch(self, name: str, start: int, length: int) -> bytes:
@@ -48,7 +52,9 @@ class Part:
 
     def read(self, name: str) -> bytes:
         """A whole file, checked."""
-        data = self.fetch(name, 0, self.size(name))
+        if (size := self.size(name)) > LARGEST_WHOLE:
+            raise self.damaged(name, f"{size} bytes is too large for it")
+        data = self.fetch(name, 0, size)
         if xxhash.xxh3_64_hexdigest(data) != self.files[name]["xxh3"]:
             raise self.damaged(name, "its checksum does not match")
         return data

@@ -65,6 +65,10 @@ _VERSION = re.compile(rb'"format_version": *(\d{1,9})')
 _HARMLESS = {PARTIAL, ".DS_Store", "lost+found"}
 
 
+class LaterFormatError(AgoraError):
+    """Intact data that this version can neither read nor judge."""
+
+
 def names_of(members: type[IntEnum]) -> list[str]:
     return [member.name.lower() for member in members]
 
@@ -107,7 +111,7 @@ def read_header(root: Folder) -> Json:
         raise
     version = header.get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise AgoraError(f"{root} has {_too_late(version)}")
+        raise LaterFormatError(f"{root} has {_too_late(version)}")
     if key := wrong_in_header(header):
         raise AgoraError(f"{root.path(HEADER)} is damaged: its {key} cannot be right")
     return header

@@ -1,94 +1,271 @@
-"""Checking every file of a capture or a dataset, and naming the episodes that are damaged."""
+"""Checking every file of a capture or a dataset, and naming the episodes that are damaged.
+
+Nothing is taken on trust from the root's files, so damage to one of them hides no other.
+"""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import errno
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agora.errors import AgoraError
-from agora.store.collection import FINISHED, SHARDS, Dataset, open_data
+from agora.errors import AgoraError, UnavailableError
+from agora.store.blocks import NEEDED
+from agora.store.catalog import RECORDS, SPLITS, located_records
+from agora.store.collection import SHARDS, Dataset, captured_episode, stored_ids
 from agora.store.episode import Episode
+from agora.store.finished import FINISHED, list_names, newest_list, read_list
 from agora.store.folders import Folder, Location
+from agora.store.ids import Ids
+from agora.store.manifests import MANIFEST, Json
 from agora.store.parts import Part
 from agora.store.progress import SILENT, Progress
-from agora.store.schema import HEADER
+from agora.store.schema import HEADER, LaterFormatError, read_header
 from agora.store.streams import CHUNK_ROWS, open_stream
 from agora.store.writer import EPISODES
 
 Replay = Callable[[Episode], "str | None"]
 """Raises AgoraError at a difference, and returns what it had to skip, if anything."""
 
+_NAMED = 3
+"""Episodes that one problem names. `Report.damaged` has them all."""
+_DAMAGE = (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG)
+
 
 @dataclass
 class Report:
+    kind: str = "capture"
     episodes: int = 0
     problems: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
     """Ids of episodes."""
+    files: list[str] = field(default_factory=list)
+    """The files and folders that are damaged or missing, by their names from the root."""
+    unreadable: list[str] = field(default_factory=list)
+    """Those that the system would not read, and so may be intact."""
+    absent_splits: dict[str, int] = field(default_factory=dict)
+    """The splits of which no shard is there, each with its count of episodes."""
     replayed: int = 0
     """Episodes compared in full."""
     skipped: list[str] = field(default_factory=list)
+    repaired: list[str] = field(default_factory=list)
+    """Ids of episodes, and names of the root's files."""
+    set_aside: list[str] = field(default_factory=list)
+    """Ids of the episodes that a repair has taken out."""
 
     @contextlib.contextmanager
-    def checking(self, *ids: str) -> Iterator[None]:
+    def checking(self, file: str, ids: Sequence[str] = ()) -> Iterator[None]:
         try:
             yield
-        except AgoraError as error:
-            self.add(str(error), *ids)
-
-    def add(self, problem: str, *ids: str) -> None:
-        subject = f"episode{'s' * (len(ids) > 1)} {', '.join(ids)}: " if ids else ""
-        self.problems.append(subject + problem)
-        self.damaged += ids
-
-
-def verify(path: Location, replay: Replay | None = None, progress: Progress = SILENT) -> Report:
-    root, report = Folder.at(path), Report()
-    try:
-        data = open_data(root)
-    except AgoraError as error:
-        if not any(root.exists(name) for name in (HEADER, EPISODES, SHARDS)):
+        except (UnavailableError, LaterFormatError):
             raise
-        return Report(problems=[str(error)])
-    report.episodes = len(data)
-    groups: dict[int | str, list[int]] = {}
-    if isinstance(data, Dataset):
-        for name in data.part.files:
-            with report.checking():
-                data.part.check(name)
-        for position, shard in enumerate(data.index_table["shard"].to_pylist()):
-            groups.setdefault(shard, []).append(position)
-    else:
-        groups = {position: [position] for position in range(len(data))}
-        if not root.exists(FINISHED):
-            progress.note(f"{root} has no {FINISHED}, so its capture may not have finished.")
+        except AgoraError as error:
+            self.add(error, file, ids)
 
-    progress.begin("Verifying", len(data), "episodes")
-    for positions in groups.values():
-        intact = []
-        with report.checking(*(data.ids[position] for position in positions)):
-            episodes = [data[position] for position in positions]
-            intact = episodes if _check_part(episodes[0].part, episodes, report) else []
-        for episode in intact if replay else ():
-            with report.checking(episode.id):
-                skipped = replay(episode) if replay else None
-                report.skipped += [f"episode {episode.id}: {skipped}"] if skipped else []
-                report.replayed += not skipped
-            progress.advance()
-        if not (replay and intact):
-            progress.advance(len(positions))
-    report.damaged = list(dict.fromkeys(report.damaged))
+    def add(self, problem: AgoraError | str, file: str, ids: Sequence[str] = ()) -> None:
+        more = f" and {len(ids) - _NAMED:,} more" * (len(ids) > _NAMED)
+        subject = f"episode{'s' * (len(ids) > 1)} {', '.join(ids[:_NAMED])}{more}: " if ids else ""
+        self.problems.append(f"{subject}{problem}")
+        self.damaged += ids
+        self.files.append(file)
+        cause = getattr(problem, "__context__", None)
+        if isinstance(cause, OSError) and cause.errno and cause.errno not in _DAMAGE:
+            self.unreadable.append(file)
+
+
+def verify(
+    path: Location,
+    replay: Replay | None = None,
+    progress: Progress = SILENT,
+    only: Collection[str] | None = None,
+) -> Report:
+    """With `only`, no episodes or shards are checked but those that have these names."""
+    root, report, header = Folder.at(path).uncached(), Report(), None
+    with report.checking(HEADER):
+        header = read_header(root)
+    if header:
+        report.kind = header["kind"]
+    elif root.exists(SHARDS) or _has_index(root):
+        report.kind = "dataset"
+    elif not any(root.exists(name) for name in (HEADER, EPISODES, FINISHED)):
+        raise AgoraError(report.problems[0])
+    if report.kind == "capture":
+        _verify_capture(root, report, replay, progress, only)
+    else:
+        _verify_dataset(root, header, report, replay, progress, only)
+    report.damaged, report.files = (list(dict.fromkeys(x)) for x in (report.damaged, report.files))
     return report
 
 
-def _check_part(part: Part, episodes: list[Episode], report: Report) -> bool:
-    before = len(report.problems)
-    for name in part.files:
-        try:
+def check_episode(root: Folder, name: str, report: Report, replay: Replay | None) -> None:
+    """Of a capture."""
+    place, before, episodes = f"{EPISODES}/{name}", len(report.problems), []
+    part = Part(root / place)
+    with report.checking(f"{place}/{MANIFEST}", [name]):
+        episodes = [captured_episode(part, name)]
+        _check_files_listed(episodes[0])
+    if episodes:
+        for file_name in part.files:
+            with report.checking(f"{place}/{file_name}", [name]):
+                part.check(file_name)
+    if replay and len(report.problems) == before:
+        _replay(episodes[0], place, report, replay)
+
+
+def _verify_capture(
+    root: Folder,
+    report: Report,
+    replay: Replay | None,
+    progress: Progress,
+    only: Collection[str] | None,
+) -> None:
+    names, listed = list_names(root) if root.listable else [], Ids.of([])
+    if names or root.exists(FINISHED):
+        with report.checking(FINISHED):
+            names = list(dict.fromkeys([*names, newest_list(root)]))
+    else:
+        progress.note(f"{root} has no {FINISHED}, so its capture may not have finished.")
+    for name in names:
+        with report.checking(name):
+            listed |= read_list(root, name).ids
+    ids = stored_ids(root, listed) | listed
+    report.episodes = len(ids)
+    progress.begin("Verifying", len(ids if only is None else only), "episodes")
+    for name in ids if only is None else only:
+        check_episode(root, name, report, replay)
+        progress.advance()
+
+
+def _verify_dataset(
+    root: Folder,
+    header: Json | None,
+    report: Report,
+    replay: Replay | None,
+    progress: Progress,
+    only: Collection[str] | None,
+) -> None:
+    data, folder = _check_dataset_root(root, header, report), root / SHARDS
+    # Only on an object store is a folder with no manifest a draft, and not damage.
+    others = set(folder.names() if root.local else folder.holding(MANIFEST))
+    report.episodes = len(data) if data else 0
+    absent = _absent_splits(data, report) if data else set()
+    progress.begin("Verifying", report.episodes, "episodes")
+    for shard, positions in data.shards() if data else ():
+        assert data is not None
+        others.discard(name := shard.folder.url.rpartition("/")[2])
+        if name not in absent and (only is None or name in only):
+            ids = [data.ids[position] for position in positions]
+            if episodes := _check_shard(shard, ids, report, replay):
+                with report.checking(data.index_name):
+                    _check_indexed(data, positions, episodes)
+        progress.advance(len(positions))
+    # A build that was stopped leaves shards that the index lacks, and the next one keeps them.
+    for name in sorted(others):
+        if not name.startswith(".") and (only is None or name in only):
+            episodes = _check_shard(Part(folder / name), [], report, replay)
+            report.episodes += 0 if data else len(episodes)
+    if not data:
+        report.episodes += len(set(report.damaged))
+
+
+def _check_dataset_root(root: Folder, header: Json | None, report: Report) -> Dataset | None:
+    part, files, data = Part(root), {}, None
+    with report.checking(MANIFEST):
+        if not root.exists(MANIFEST):
+            raise AgoraError(f"{root.path(MANIFEST)} is missing, or its build has not finished")
+        files = part.files
+    for name in files:
+        with report.checking(name):
             part.check(name)
+    if MANIFEST not in report.files and not any(".parquet" in name for name in report.files):
+        with report.checking(MANIFEST):
+            stand_in = {"kind": "dataset", "rate": 1, "settings": {}, "schema": {}}
+            data = Dataset(root, header or stand_in)
+            if header:
+                _ = data.statistics
+    return data
+
+
+def _has_index(root: Folder) -> bool:
+    """What tells a dataset's manifest from an episode's, or from any other of that name."""
+    with contextlib.suppress(AgoraError):
+        return "index" in Part(root).manifest()
+    return False
+
+
+def _absent_splits(data: Dataset, report: Report) -> set[str]:
+    """Report each split that has no shard here as one problem, and return their shards' names."""
+    missing: dict[str, list[str]] = {split: [] for split in SPLITS}
+    counts, present = Counter[str](), set()
+    for shard, positions in data.shards():
+        name = shard.folder.url.rpartition("/")[2]
+        split = name.partition("-")[0]
+        if split not in missing or split in present:
+            continue
+        if shard.folder.exists("" if shard.folder.listable else MANIFEST):
+            present.add(split)
+        else:
+            missing[split].append(name)
+            counts[split] += len(positions)
+    absent = {split: names for split, names in missing.items() if names and split not in present}
+    for split, names in absent.items():
+        report.absent_splits[split] = counts[split]
+        report.files += [f"{SHARDS}/{name}" for name in names]
+        others = f" and {len(names) - 1:,} more shards are" if len(names) > 1 else " is"
+        first = data.root.path(f"{SHARDS}/{names[0]}")
+        report.problems.append(f"the {split} split is wholly absent: {first}{others} missing")
+    return {name for names in absent.values() for name in names}
+
+
+def _check_shard(
+    shard: Part, ids: list[str], report: Report, replay: Replay | None
+) -> list[Episode]:
+    """Its episodes, if it is intact. `ids` are those that the index expects in it."""
+    place, before = f"{SHARDS}/{shard.folder.url.rpartition('/')[2]}", len(report.problems)
+    files, episodes = {}, []
+    with report.checking(f"{place}/{MANIFEST}", ids):
+        files = shard.files
+    if len(report.problems) == before:
+        with report.checking(f"{place}/{RECORDS}", ids):
+            episodes = [Episode(shard, record) for record, _ in located_records(shard)]
+            ids = ids or [episode.id for episode in episodes]
+        with report.checking(f"{place}/{MANIFEST}", ids):
+            for episode in episodes:
+                _check_files_listed(episode)
+    for name in (name for name in files if name != RECORDS):
+        try:
+            shard.check(name)
+        except UnavailableError:
+            raise
         except AgoraError as error:
-            affected = [episode for episode in episodes if not _readable(episode, name)]
-            report.add(str(error), *(episode.id for episode in affected or episodes))
-    return len(report.problems) == before
+            affected = [episode.id for episode in episodes if not _readable(episode, name)]
+            report.add(error, f"{place}/{name}", affected or ids)
+    for episode in episodes if len(report.problems) == before else ():
+        if replay:
+            _replay(episode, place, report, replay)
+    return episodes if len(report.problems) == before else []
+
+
+def _check_indexed(data: Dataset, positions: list[int], episodes: list[Episode]) -> None:
+    records = {episode.id: episode.record for episode in episodes}
+    for position in positions:
+        with contextlib.suppress(AgoraError):
+            if data[position].record == records.pop(data.ids[position], None):
+                continue
+        raise data.part.damaged(data.index_name, f"it does not lead to {data.ids[position]}")
+
+
+def _check_files_listed(episode: Episode) -> None:
+    tables = [*NEEDED, "map"] if episode.has_scenes else ["actions", "states"]
+    for name in [f"{t}.parquet" for t in tables] + [f"{s}.zarr/zarr.json" for s in episode.streams]:
+        episode.part.entry(name)
+
+
+def _replay(episode: Episode, place: str, report: Report, replay: Replay) -> None:
+    with report.checking(place, [episode.id]):
+        skipped = replay(episode)
+        report.skipped += [f"episode {episode.id}: {skipped}"] if skipped else []
+        report.replayed += not skipped
 
 
 def _readable(episode: Episode, file_name: str) -> bool:
@@ -96,7 +273,8 @@ def _readable(episode: Episode, file_name: str) -> bool:
     name, _, suffix = file_name.partition(".")
     try:
         if suffix == "parquet":
-            episode.table(name)
+            for block in range(len(episode.record["blocks"])):
+                episode.read(name, [block])
         elif name in episode.streams:
             stream, place = open_stream(episode.part, name), episode.streams[name]
             for row in range(place["row"], place["row"] + place["rows"], CHUNK_ROWS):

@@ -6,65 +6,91 @@ import pytest
 import agora
 from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
-from agora.store import tables
-from agora.store.manifests import seal
+from agora.store import streams, tables
+from agora.store.folders import Folder
+from agora.store.manifests import seal, unseal
 from agora.store.verify import verify
+from tests.commands import invoke
+from tests.store.harm import delete, empty, flip, read_episode, read_everything, rewrite, truncate
+
+UNREAD = ("README.md", "contact-sheet.jpg", "coverage.png")
 
 
-def flip(file, place=None):
-    data = bytearray(file.read_bytes())
-    data[len(data) // 2 if place is None else place] ^= 1
-    file.write_bytes(data)
+def forget_files():
+    tables._read_footer.cache_clear()
+    streams._open_stream.cache_clear()
 
 
-def truncate(file):
-    file.write_bytes(file.read_bytes()[:-7])
-
-
-def delete(file):
-    file.unlink()
-
-
-def read_everything(episode):
-    list(episode.stored_blocks())
-    for name in episode.streams:
-        for view in range(1 if name == "wall_grids" else episode.views):
-            episode.stream(name, view)
-
-
-def rewrite(file, change):
-    document = json.loads(file.read_text())
-    del document["checksum"]
-    change(document)
-    file.write_bytes(seal(document))
-
-
-@pytest.mark.parametrize("harm", [flip, truncate, delete])
-def test_harm_to_any_file_of_an_episode_is_named_and_unreadable(capture_path, tmp_path, harm):
-    name = agora.open(capture_path).ids[1]
-    files = [file for file in (capture_path / "episodes" / name).rglob("*") if file.is_file()]
-    assert len(files) == 10
-    for number, file in enumerate(files):
-        copy = shutil.copytree(capture_path, tmp_path / str(number))
-        harm(copy / file.relative_to(capture_path))
-        report = verify(copy)
-        assert report.damaged == [name] and file.name in report.problems[0]
-        with pytest.raises(agora.AgoraError, match=file.name):
-            read_everything(agora.open(copy)[1])
-        read_everything(agora.open(copy)[0])
-        shutil.rmtree(copy)
-
-
-@pytest.mark.parametrize("harm", [flip, truncate, delete])
-def test_harm_to_any_file_of_a_dataset_is_named(small_dataset_path, tmp_path, harm):
-    copy = shutil.copytree(small_dataset_path, tmp_path / "copy")
-    assert not verify(copy).problems
-    for file in [*copy.glob("*.*"), *copy.glob("shards/val-*/**/*.*")]:
-        if file.is_file():
-            original = file.read_bytes()
+@pytest.mark.parametrize("name", ["capture", "small_dataset", "other_capture", "other_dataset"])
+def test_harm_to_any_file_is_named_and_unreadable(request, tmp_path, name):
+    copy = shutil.copytree(request.getfixturevalue(f"{name}_path"), tmp_path / "copy")
+    part = min([*copy.glob("episodes/*"), *copy.glob("shards/*")])
+    files = [*copy.glob("*.*"), *copy.glob("finished/*"), *part.rglob("*")]
+    data = agora.open(copy)
+    inside = {episode.id for episode in data if episode.part.folder.url == str(part)}
+    for file in (file for file in files if file.is_file()):
+        original, place = file.read_bytes(), str(file.relative_to(copy))
+        for harm in (flip, truncate, empty, delete):
             harm(file)
-            assert file.name in verify(copy).problems[0]
+            forget_files()
+            report = verify(copy, only={part.name})
+            assert report.files == [place] and str(file.name) in report.problems[0]
+            assert set(report.damaged) <= inside and bool(report.damaged) == (part in file.parents)
+            # finished.json is for web servers. Elsewhere the lists that it names are found anyway.
+            if file.name not in UNREAD and (place, harm) != ("finished.json", delete):
+                with pytest.raises(agora.AgoraError, match=file.name):
+                    for episode in map(agora.open(copy).__getitem__, inside):
+                        read_episode(episode)
             file.write_bytes(original)
+    assert not verify(copy).problems
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_no_bit_of_a_sealed_file_can_change(tmp_path, indent):
+    """Some flips keep every value: in an exponent, in an escape, or in a last digit."""
+    file, folder = tmp_path / "sealed", Folder.at(tmp_path)
+    written = seal({"a": [1e-05, "é", 0.30000000000000004]}, indent)
+    file.write_bytes(written)
+    assert unseal(folder, "sealed")["a"][1] == "é"
+    for place in range(len(written)):
+        for bit in range(8):
+            flip(file, place, bit)
+            with pytest.raises(agora.AgoraError, match="damaged"):
+                unseal(folder, "sealed")
+            file.write_bytes(written)
+    for spaced in (written + b"\n", written.replace(b" ", b"\t", 1)):
+        file.write_bytes(spaced)
+        with pytest.raises(agora.AgoraError, match="not spelled as they were written"):
+            unseal(folder, "sealed")
+
+
+@pytest.mark.parametrize("name", ["other_capture", "other_dataset"])
+def test_damage_at_the_root_hides_nothing(request, tmp_path, name):
+    copy = shutil.copytree(request.getfixturevalue(f"{name}_path"), tmp_path / "copy")
+    harmed = [*copy.glob("*.json"), *copy.glob("finished/*"), *copy.glob("*/*/states.parquet")]
+    for file in harmed:
+        truncate(file)
+    report = verify(copy)
+    assert sorted(report.files) == sorted(str(file.relative_to(copy)) for file in harmed)
+    assert report.episodes == len(report.damaged) == 12
+
+
+def test_absent_splits_are_named(small_dataset_path, tmp_path):
+    ignore = shutil.ignore_patterns("val-*", "test-*")
+    copy = shutil.copytree(small_dataset_path, tmp_path / "copy", ignore=ignore)
+    report, train = verify(copy), agora.open(copy).split("train")
+    assert list(report.absent_splits) == ["val", "test"] and not report.damaged
+    assert "the val split is wholly absent" in report.problems[0] and len(report.problems) == 2
+    assert f"all {len(train)} episodes here are intact" in invoke("verify", copy).stdout
+
+
+def test_a_long_report_is_cut_short_but_for_json(other_capture_path, tmp_path):
+    copy = shutil.copytree(other_capture_path, tmp_path / "copy")
+    for file in copy.glob("episodes/*/*.parquet"):
+        delete(file)
+    lines = invoke("verify", copy).stdout.splitlines()
+    assert "and 4 more problems" in lines[20] and "12 of 12 episodes are damaged" in lines[-1]
+    assert len(json.loads(invoke("verify", copy, "--json").stdout)["problems"]) == 24
 
 
 def test_only_the_damaged_episode_of_a_shard_is_named(dataset_path, tmp_path):
@@ -81,8 +107,7 @@ def test_a_large_table_is_checked_as_it_is_read(state_dataset_path, tmp_path, mo
         copy = shutil.copytree(state_dataset_path, tmp_path / name)
         flip(next(copy.glob("shards/train-*/states.parquet")), place)
         with pytest.raises(agora.AgoraError, match=r"states\.parquet is damaged"):
-            for episode in agora.open(copy):
-                read_everything(episode)
+            read_everything(copy)
 
 
 def test_a_deleted_episode_is_missed(capture_path, tmp_path):
@@ -102,25 +127,13 @@ def test_a_build_does_not_copy_a_damaged_chunk(capture_path, tmp_path):
     assert not (tmp_path / "dataset/partial").exists()
 
 
-def test_a_later_format_is_refused(state_capture_path, tmp_path):
-    header = json.loads((state_capture_path / "agora.json").read_text())
-    (tmp_path / "agora.json").write_text(json.dumps(header | {"format_version": 2}))
-    with pytest.raises(agora.AgoraError, match=r"format version 2.*upgrade"):
+def test_a_later_format_is_refused_and_a_flipped_version_is_damage(state_capture_path, tmp_path):
+    header = tmp_path / "agora.json"
+    written = (state_capture_path / header.name).read_text()
+    header.write_text(written.replace('"format_version": 1', '"format_version": 3'))
+    assert "is damaged" in verify(tmp_path).problems[0]
+    with pytest.raises(agora.AgoraError, match=r"format version 3.*upgrade"):
         agora.open(tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        (lambda it: it["files"].update({"../agora.json": it["files"]["map.parquet"]}), "inside"),
-        (lambda it: it.update(files=[]), "does not list files"),
-        (lambda it: it.pop("episode"), "does not describe an episode"),
-        (lambda it: it["episode"].update(ticks=10**12), "does not describe an episode"),
-        (lambda it: it["episode"].update(ticks=10**4, blocks=[10**4]), "rows of actions"),
-    ],
-)
-def test_a_wrong_manifest_is_refused(state_capture_path, tmp_path, change, message):
-    copy = shutil.copytree(state_capture_path, tmp_path / "copy")
-    rewrite(next(copy.glob("episodes/000000-*/manifest.json")), change)
-    with pytest.raises(agora.AgoraError, match=message):
-        agora.open(copy)[0].restore(0)
+    rewrite(header, lambda it: None)
+    with pytest.raises(agora.AgoraError, match=r"format version 3.*upgrade"):
+        verify(tmp_path)

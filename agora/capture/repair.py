@@ -1,0 +1,194 @@
+"""Repairing a capture: playing again what its settings reproduce, and taking out the rest."""
+
+import contextlib
+import functools
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+
+from agora.agents.trained import AI
+from agora.capture.config import LIMITS, CaptureConfig, episode_id, id_suffix
+from agora.capture.episodes import EpisodeSource
+from agora.errors import AgoraError, UnavailableError
+from agora.store.checks import first_wrong, list_of, text, whole
+from agora.store.collection import drop_finished, mark_finished
+from agora.store.drafts import SET_ASIDE, put_file, scratch_in
+from agora.store.finished import FINISHED, LISTS, list_names
+from agora.store.folders import Folder
+from agora.store.manifests import MANIFEST, Json, read_document, unseal
+from agora.store.parts import Part
+from agora.store.progress import Progress
+from agora.store.remote.publishing import publish
+from agora.store.repair import NO_HEADER, damaged_parts, keep_files, set_aside
+from agora.store.schema import HEADER, differences, read_header
+from agora.store.verify import Report, check_episode
+from agora.store.writer import EPISODES
+
+_SETTINGS = {
+    **dict.fromkeys(("ticks", "views", "forks"), whole()),
+    **dict.fromkeys(("themes", "modes"), list_of(text)),
+    "teams": list_of(whole(), 2, 2),
+    "seed": lambda seed: type(seed) is int,
+    "frames": lambda frames: type(frames) is bool,
+}
+
+
+def repair_capture(root: Folder, report: Report, progress: Progress) -> list[str]:
+    """A `Mend`. Until the last step the capture's list names every damaged episode, so whatever a
+    killed repair has not put back is still found missing."""
+    names = damaged_parts(report)
+    if HEADER in report.files:
+        if not _restore_header(root):
+            progress.note(NO_HEADER)
+            return names
+        report.repaired.append(HEADER)
+    finished = root.exists(FINISHED) or bool(list_names(root))
+    if lists := [name for name in report.files if name == FINISHED or name.startswith(LISTS)]:
+        keep_files(root, lists, move=False)
+        drop_finished(root)
+        mark_finished(root)
+        report.repaired += lists
+        if lists != [FINISHED]:
+            progress.note("The list of episodes is new, so one that went with it is not missed.")
+    if not names:
+        return []
+
+    mender = _Mender(root)
+    progress.begin("Repairing", len(names), "episodes")
+    files = set(report.files)
+    for name in names:
+        mended = mender.mend(name, vacant=f"{EPISODES}/{name}/{MANIFEST}" in files)
+        (report.repaired if mended else report.set_aside).append(name)
+        progress.advance()
+    drop_finished(root, report.set_aside)
+    if finished:
+        mark_finished(root)
+    for note in mender.notes():
+        progress.note(note)
+    lost = set(report.set_aside)
+    return [name for name in names if name not in lost]
+
+
+def reproducible(settings: Json) -> CaptureConfig:
+    """The config that has exactly these settings, with nothing but agora's own parts in it."""
+    if first_wrong(settings, _SETTINGS):
+        raise AgoraError("`agora capture` did not play them in agora's own game")
+    given = {name: settings[name] for name in _SETTINGS}
+    given |= {name: tuple(value) for name, value in given.items() if isinstance(value, list)}
+    config = CaptureConfig(**given, ai="bots" if settings.get("ai") == "bots" else AI[0])
+    if found := differences(settings, config.settings()):
+        raise AgoraError(f"other parts or versions made them: {found}")
+    return config
+
+
+class _Mender:
+    def __init__(self, root: Folder) -> None:
+        self._root, self._reasons, self._unchecked = root, dict[str, None](), 0
+        self._earlier = {name.rpartition("-")[0]: name for name in (root / SET_ASIDE).names()}
+
+    def mend(self, name: str, vacant: bool) -> bool:
+        """Set an episode aside, and return whether an intact one has taken its place.
+
+        `vacant` says that it may have had no manifest, so a capture may have recorded it since.
+        """
+        root, place = self._root, f"{EPISODES}/{name}"
+        has_manifest = root.exists(f"{place}/{MANIFEST}")
+        if vacant and has_manifest:
+            check_episode(root, name, again := Report(), None)
+            if not again.problems:
+                return True
+        with _staging(root) as staging:
+            played = self._play(name, staging)
+            set_aside(root, place, has_manifest)
+            if played:
+                _move(staging, root, place)
+        return root.exists(f"{place}/{MANIFEST}")
+
+    def notes(self) -> Iterator[str]:
+        for reason in self._reasons:
+            yield f"Some episodes cannot be captured again, as {reason}."
+        if self._unchecked:
+            yield f"Captured again with no surviving digest to compare: {self._unchecked:,}."
+
+    @functools.cached_property
+    def _source(self) -> EpisodeSource | None:
+        settings = read_header(self._root)["settings"]
+        try:
+            return EpisodeSource(reproducible(settings))
+        except AgoraError as error:
+            self._reasons[str(error)] = None
+            return None
+
+    def _play(self, name: str, staging: Folder) -> bool:
+        if not (source := self._source):
+            return False
+        digits = name.partition("-")[0]
+        number = int(digits) if digits.isdecimal() else -1
+        expected = episode_id(number, id_suffix(source.config))
+        if name != expected or not 0 <= number < LIMITS["episodes"]:
+            self._reasons["their ids are not among this capture's"] = None
+            return False
+        source.record(staging, number)
+        digest = Part(staging / EPISODES / name).manifest()["episode"]["digest"]
+        if (same := self._had_digest(name, digest)) is False:
+            self._reasons["they come out with another digest than was recorded"] = None
+        self._unchecked += same is None
+        return same is not False
+
+    def _had_digest(self, name: str, digest: str) -> bool | None:
+        """None if no digest survives. A repair that was killed may have moved the manifest."""
+        places = [f"{EPISODES}/{name}"]
+        places += [f"{SET_ASIDE}/{self._earlier[name]}"] if name in self._earlier else []
+        for folder in (self._root / place for place in places):
+            try:
+                if digest.encode() in read_document(folder, MANIFEST):
+                    return True
+                record = unseal(folder, MANIFEST).get("episode")
+                if isinstance(record, dict) and record.get("id") == name:
+                    return False
+            except UnavailableError:
+                raise
+            except AgoraError:
+                continue
+        return None
+
+
+def _restore_header(root: Folder) -> bool:
+    """From the settings in what is left of it, if the ids, which hash them, prove those right."""
+    try:
+        rest = read_document(root, HEADER).decode(errors="replace").partition('"settings": ')[2]
+        config = reproducible(dict(json.JSONDecoder().raw_decode(rest)[0]))
+    except (AgoraError, ValueError, TypeError, RecursionError):
+        return False
+    suffix = f"-{id_suffix(config)}"
+    if not any(name.endswith(suffix) for name in (root / EPISODES).names()):
+        return False
+    with _staging(root) as staging:
+        EpisodeSource(config).begin(staging)
+        keep_files(root, [HEADER], move=False)
+        put_file(root, HEADER, read_document(staging, HEADER))
+    return True
+
+
+@contextlib.contextmanager
+def _staging(root: Folder) -> Iterator[Folder]:
+    """On a disk, and for a local capture on its own."""
+    with scratch_in(root) if root.local else tempfile.TemporaryDirectory() as place:
+        yield Folder.at(place)
+
+
+def _move(staging: Folder, root: Folder, place: str) -> None:
+    """Put an episode in its place, unless a capture has got there first."""
+    if root.local:
+        os.makedirs(root.path(EPISODES), exist_ok=True)
+        try:
+            os.rename(staging.path(place), root.path(place))
+        except OSError:
+            if not root.exists(f"{place}/{MANIFEST}"):
+                raise
+        return
+    part = Part(staging / place)
+    with contextlib.ExitStack() as stack:
+        files = {name: stack.enter_context(part.folder.open(name)) for name in part.files}
+        publish(root, place, files, read_document(part.folder, MANIFEST))

@@ -1,0 +1,80 @@
+"""Repairing a dataset: taking out its damaged shards, and indexing the others anew."""
+
+import contextlib
+from collections.abc import Iterable
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+from agora.dataset.card import CARD
+from agora.dataset.config import DatasetConfig
+from agora.dataset.index import INDEX_NAME, shard_records, write_index
+from agora.dataset.planning import key_of
+from agora.errors import AgoraError
+from agora.store.catalog import batches_of, ids_in, located_records
+from agora.store.collection import SHARDS
+from agora.store.folders import Folder
+from agora.store.ids import Ids
+from agora.store.manifests import MANIFEST, Json, read_document
+from agora.store.parts import Part
+from agora.store.progress import Progress
+from agora.store.repair import NO_HEADER, damaged_parts, keep_files, set_aside
+from agora.store.schema import HEADER, read_header
+from agora.store.tables import ARROW_ERRORS
+from agora.store.verify import Report
+
+
+def repair_dataset(root: Folder, report: Report, progress: Progress) -> list[str]:
+    """A `Mend`. Until the last step the index names every damaged shard, so a killed repair leaves
+    a dataset that is still found damaged."""
+    shards = damaged_parts(report)
+    if HEADER in report.files:
+        progress.note(NO_HEADER)
+        return shards
+    if not report.problems:
+        return []
+    config = _config(read_header(root)["settings"], root)
+    indexes = [name for name in root.names() if INDEX_NAME.fullmatch(name)]
+    earlier = _indexed_ids(root, indexes)
+    lost = dict.fromkeys(report.damaged)
+    for name in shards:
+        with contextlib.suppress(AgoraError):
+            records = located_records(Part(root / SHARDS / name))
+            lost |= dict.fromkeys(record["id"] for record, _ in records)
+        set_aside(root, f"{SHARDS}/{name}", root.exists(f"{SHARDS}/{name}/{MANIFEST}"))
+    left = Ids.of(record["id"] for _, record in shard_records(root))
+    report.set_aside += lost | dict.fromkeys(earlier - left)
+    if not (indexes or root.exists(MANIFEST) or root.exists(CARD)):
+        progress.note("Its build has not finished, so it gets no index: run build-dataset again.")
+        return []
+
+    own = [name for name in report.files if not name.startswith(f"{SHARDS}/")]
+    if not len(left):
+        progress.note("No intact shard is left: run build-dataset again.")
+        return []
+    keep_files(root, [name for name in (MANIFEST, *indexes) if name not in own], move=False)
+    keep_files(root, own, move=True)
+    write_index(root, config, map(key_of, earlier if len(earlier) else left | Ids.of([])), progress)
+    report.repaired += [MANIFEST, *Part(root).files]
+    return []
+
+
+def _config(settings: Json, root: Folder) -> DatasetConfig:
+    try:
+        names = DatasetConfig.__dataclass_fields__
+        values = ((name, settings[name]) for name in names)
+        return DatasetConfig(**{n: tuple(v) if isinstance(v, list) else v for n, v in values})  # type: ignore[arg-type]
+    except (KeyError, TypeError, ValueError):
+        raise AgoraError(f"{root.path(HEADER)} does not hold a dataset's settings") from None
+
+
+def _indexed_ids(root: Folder, indexes: Iterable[str]) -> Ids:
+    """In the order that they had. An index's name holds its checksum, so it needs no manifest."""
+    for name in indexes:
+        with contextlib.suppress(AgoraError, *ARROW_ERRORS):
+            data = read_document(root, name)
+            if xxhash.xxh3_64_hexdigest(data) in name:
+                file = pq.ParquetFile(pa.BufferReader(data))
+                return Ids.joined(ids_in(batch["id"]) for batch in batches_of(file, ["id"]))
+    return Ids.of([])
