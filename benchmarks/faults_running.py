@@ -15,6 +15,8 @@ import psutil
 
 PATIENCE = 180
 """Seconds after which a command is taken to hang."""
+GRACE = 15
+"""Seconds in which the processes of a command must follow it."""
 POLL = 0.008
 _NAMESPACE = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c"]
 # The working folder stays the one under the mount, so files can be carried in and out again.
@@ -116,14 +118,14 @@ def files_under(folder):
     return [f"{parent}/{name}" for parent, _, names in os.walk(folder) for name in names]
 
 
-def end_survivors(place, seconds=15):
+def end_survivors(place, wait=True):
     """Name and kill what the commands in `place` left running. An orphan keeps their folder."""
     survivors = [
         process
         for process in psutil.process_iter(["cwd", "cmdline"])
         if f"{process.info['cwd']}/".startswith(f"{place}/")
     ]
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + GRACE * wait
     while (survivors := list(filter(_alive, survivors))) and time.monotonic() < deadline:
         time.sleep(0.05)
     for process in survivors:

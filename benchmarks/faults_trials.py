@@ -105,6 +105,8 @@ class Bench:
             if again.wait() or _CRASH.search(again.errors):
                 return [*problems, f"the rerun failed: {again.errors.strip()[-300:]}"]
             problems += _lost(finished, job.finished(disk), "by the rerun")
+            if job.earlier and f"Resuming after {len(finished)} steps" not in again.errors:
+                problems.append("lost by the rerun: it did not go on from the checkpoint")
             problems += [f"left running: {name}" for name in end_survivors(place)]
             problems += [f"left in TMPDIR: {name}" for name in os.listdir(place / "tmp")]
             if json.loads(again.output).get("digest") != reference.digest:
@@ -133,7 +135,7 @@ class Bench:
             try:
                 yield place
             finally:
-                end_survivors(place, seconds=0)
+                end_survivors(place, wait=False)
 
     def start(self, command, place, label, room=None):
         names = ChainMap({"out": place / "disk" / OUT}, self._inputs)
@@ -184,7 +186,7 @@ class Bench:
                 trial.hit = _send(command, number, target, job, pick, trial)
         trial.hit = trial.hit and not command.output  # with its result out, it had ended
         expected = (0, 1) if target == "worker" else (130,) if number == signal.SIGINT else (-9,)
-        _judge(trial, command, expected if trial.hit else None)
+        judge(trial, command, expected if trial.hit else None)
         return finished
 
     def _fill(self, trial, job, place, draws):
@@ -200,7 +202,7 @@ class Bench:
             with contextlib.suppress(AgoraError):  # its namespace has gone
                 finished |= job.seen_finished(command.disk)
         trial.hit = command.process.returncode != 0
-        _judge(trial, command, (0, 1), " is full" if can_mount() else "")
+        judge(trial, command, (0, 1), " is full" if can_mount() else "")
         return finished
 
     def _race(self, trial, job, place, draws):
@@ -212,7 +214,7 @@ class Bench:
         while first.running() | second.running():
             finished |= job.seen_finished(place / "disk")
         for command in (first, second):
-            _judge(trial, command, (0, 1), "another command")
+            judge(trial, command, (0, 1), "another command")
         if first.process.returncode and second.process.returncode:
             trial.problems.append("both commands failed")
         return finished
@@ -234,7 +236,7 @@ def _send(command, number, target, job, pick, trial):
     return False
 
 
-def _judge(trial, command, statuses, reason=""):
+def judge(trial, command, statuses, reason=""):
     """A command that fails must do so with one message, which holds `reason`."""
     status, errors = command.wait(), command.errors
     trial.errors += errors
