@@ -102,6 +102,12 @@ class Draft:
         if self.root.local:
             with self._folder.create(MANIFEST) as file:
                 file.write(manifest)
+            # Another machine may not see our lock, and so have swept the earlier files away.
+            if not all(map(self._folder.exists, files)):
+                raise AgoraError(
+                    f"another command removed the draft of {self.root.path(self.name)}, as this "
+                    "file system does not share locks between machines: run this one again"
+                )
             self._move(self.root / self.name)
         else:
             waiting = {name: sink.file for name, sink in self._sinks.items()}
@@ -153,7 +159,9 @@ def sweep(root: Folder) -> None:
         for name in (root / PARTIAL).names():
             path = root.path(f"{PARTIAL}/{name}")
             with contextlib.suppress(OSError), _locked(path):
-                shutil.rmtree(path)
+                # In one step, so that a writer whose lock we cannot see never publishes half.
+                os.rename(path, doomed := root.path(f"{PARTIAL}/{secrets.token_hex(8)}"))
+                shutil.rmtree(doomed)
         with contextlib.suppress(OSError):
             os.rmdir(root.path(PARTIAL))
 
