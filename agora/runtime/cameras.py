@@ -42,7 +42,7 @@ class Cameras:
         if self._on_demand:
             return
         if self._renderer.reads == "actions":
-            inputs = action_inputs(np.stack(actions), len(self._slots))
+            inputs = action_inputs(np.stack(actions), self._slots)
         else:
             inputs = scenes(stack(states), self._slots)
         count = self._renderer.frames_per_call

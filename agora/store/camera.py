@@ -74,10 +74,18 @@ def draw_checked(renderer: Renderer, inputs_VN: np.ndarray) -> np.ndarray:
     return frames[:, :count]
 
 
-def action_inputs(actions_N: np.ndarray, views: int) -> np.ndarray:
+def action_inputs(actions_N: np.ndarray, slots: Sequence[int]) -> np.ndarray:
     """What a renderer that reads actions is given for N ticks: int64 (V, N, 20, 3)."""
     everyone = np.stack([actions_N[field] for field in ("move", "aim", "button")], axis=-1)
-    return np.repeat(everyone[None].astype(np.int64), views, axis=0)
+    return for_each_view(everyone.astype(np.int64), slots)
+
+
+def for_each_view(actions: np.ndarray, slots: Sequence[int]) -> np.ndarray:
+    """A copy of actions (..., agents, numbers) for each view, given the slot that it follows.
+
+    A renderer takes view v to follow agent v, so the agents are turned to make that so.
+    """
+    return np.stack([np.roll(actions, view - slot, axis=-2) for view, slot in enumerate(slots)])
 
 
 def engine_pictures(scene: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -123,7 +131,7 @@ class Camera:
             self._append(frames[:, None])
             self._renderer.reset(frames=frames)
             ticks = ticks[1:]
-        self._queue(action_inputs(block.actions[ticks - 1], len(self._slots)))
+        self._queue(action_inputs(block.actions[ticks - 1], self._slots))
 
     def _queue(self, inputs_VN: np.ndarray) -> None:
         for frame in range(inputs_VN.shape[1]):

@@ -10,14 +10,17 @@ import torch
 import agora
 from agora.models.decoder import DecoderConfig, DecoderLearner, compact
 from agora.models.flow.config import TINY
-from agora.models.flow.rendering import FlowRenderer
+from agora.models.flow.rendering import FlowRenderer, own_first
 from agora.models.flow.training import FlowLearner
 from agora.runtime.actions import stored_actions
+from agora.runtime.evaluation.baselines import RepeatLastFrame
 from agora.runtime.evaluation.clips import Clip
 from agora.runtime.loading import load_decoder
 from agora.runtime.runs import WEIGHTS, load_arrays
 from agora.runtime.training import decoder_feed
-from agora.runtime.training.flow_feed import FlowFeed, fitted
+from agora.runtime.training.flow_feed import FlowFeed, fitted, openings
+from agora.store.camera import action_inputs
+from agora.world.actions import as_actions
 from tests import other_game
 from tests.commands import refusal, result_of
 from tests.once import made_once
@@ -75,6 +78,29 @@ def test_a_batch_pairs_frames_with_the_actions_that_led_to_them(tmp_path):
     assert np.array_equal(batch.frames[:, -2:, 0, 0], LIGHTS[batch.inputs[:, :, -1, 0, 0].int()])
     clip = Clip(data[0], 1, 0, 3)
     assert clip.drawn_by(FlowRenderer(FlowLearner(config).average), [1]).shape == (1, 3, 8, 8, 3)
+
+
+def test_a_view_of_another_slot_gets_its_own_agents_actions(tmp_path):
+    """Two cameras are both on the first of three agents, each of whom keeps to one action."""
+    frames = np.zeros((2, 8, 8, 3), np.uint8)
+    with agora.Recorder(tmp_path / "capture", fps=10, agents=3, action_space=3) as recorder:
+        for group in range(12):
+            with recorder.episode(frames, group=group) as episode:
+                for _ in range(2):
+                    episode.step([0, 1, 2], frames)
+    options = ("--out", tmp_path / "data", "--val", 0.2, "--test", 0.2, "--workers", 1)
+    result_of("build-dataset", tmp_path / "capture", *options)
+    data = agora.open(tmp_path / "data")
+    config = replace(fitted(TINY, data), batch=16)
+    assert data[0].slots == (0, 0) and openings(data).shape[1] == 1
+    assert (FlowFeed(data, config, 0).batch(0).inputs[..., 0] == torch.arange(3)).all()
+    inputs = Clip(data[0], 1, 0, 2).inputs(RepeatLastFrame((8, 8)), range(2))
+    assert [own_first(each, view)[0, :, 0].tolist() for view, each in enumerate(inputs)] == [
+        [0, 1, 2]
+    ] * 2
+    actions = np.stack([as_actions([(1, 0, 0), (2, 0, 0), (3, 0, 0)])])
+    given = action_inputs(actions, slots=[1, 2])
+    assert [given[view, 0, view, 0] for view in range(2)] == [2, 3]
 
 
 def test_missing_agents_are_absent(other_dataset_path):

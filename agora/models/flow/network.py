@@ -4,7 +4,9 @@ Pixels run from -1 to 1, and a picture at time t is `t * clean + (1 - t) * noise
 predicts clean pixels on patches, so it needs no autoencoder.
 """
 
+import functools
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -130,12 +132,7 @@ class FlowNetwork(nn.Module):
         return rearrange(clean, pattern, h=rows, y=self.config.patch)[:, :, :height, :width]
 
     def sample(self, noise_BTHWC: Tensor, conditions: Conditions, steps: int) -> Tensor:
-        """Euler steps of equal length from noise to frames."""
-        pictures = noise_BTHWC
-        for step in range(steps):
-            time_B = pictures.new_full(pictures.shape[:1], step / steps)
-            pictures = pictures.lerp(self.denoise(pictures, time_B, conditions), 1 / (steps - step))
-        return pictures.clamp(-1, 1)
+        return integrate(functools.partial(self.denoise, conditions=conditions), noise_BTHWC, steps)
 
     def _cut(self, frames_BTHWC: Tensor) -> Tensor:
         (rows, columns), (width, height) = self.config.grid, self.config.size
@@ -143,6 +140,15 @@ class FlowNetwork(nn.Module):
         margins = (0, 0, 0, columns * side - width, 0, rows * side - height)
         padded = F.pad(frames_BTHWC, margins) if any(margins) else frames_BTHWC
         return rearrange(padded, "b t (h y) (w x) c -> b (h w) t c (y x)", y=side, x=side)
+
+
+def integrate(denoise: Callable[[Tensor, Tensor], Tensor], noise: Tensor, steps: int) -> Tensor:
+    """Euler steps of equal length from noise to frames. `denoise` takes pictures and times."""
+    pictures = noise
+    for step in range(steps):
+        time_B = pictures.new_full(pictures.shape[:1], step / steps)
+        pictures = pictures.lerp(denoise(pictures, time_B), 1 / (steps - step))
+    return pictures.clamp(-1, 1)
 
 
 def to_pixels(colours: Tensor) -> Tensor:

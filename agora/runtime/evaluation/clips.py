@@ -9,7 +9,7 @@ import numpy as np
 
 from agora.errors import AgoraError
 from agora.runtime.actions import stored_actions
-from agora.store.camera import draw_checked
+from agora.store.camera import draw_checked, for_each_view
 from agora.store.episode import Episode
 from agora.store.pictures import resize
 from agora.world.protocols import Renderer
@@ -54,7 +54,9 @@ class Clip:
         agents = getattr(renderer, "agents", len(self.episode.agents))
         actions = stored_actions(self.episode, self.start, self.length, agents)
         actions = actions.astype(np.int64) if self.episode.has_scenes else actions
-        return np.repeat(actions[None], len(views), axis=0)
+        # A clip that only lends its actions may have fewer views than the one that is drawn.
+        slots = self.episode.slots
+        return for_each_view(actions, [slots[view % len(slots)] for view in views])
 
     def drawn_by(
         self, renderer: Renderer, views: Sequence[int], seed: int = 0, told: "Clip | None" = None

@@ -9,12 +9,11 @@ from agora.capture.plugins import describe, make
 from agora.errors import AgoraError
 from agora.runtime.preview.config import ServeConfig
 from agora.runtime.preview.game import Tick
-from agora.store.collection import FINISHED, open_data
-from agora.store.drafts import put_file, sweep
-from agora.store.manifests import seal
+from agora.store.collection import mark_finished, open_data
+from agora.store.drafts import sweep
 from agora.store.progress import Progress
 from agora.store.schema import VERSIONS
-from agora.store.writer import EPISODES, EpisodeWriter, begin_capture
+from agora.store.writer import EpisodeWriter, begin_capture
 from agora.world.protocols import Renderer
 from agora.world.state import RATE
 from agora.world.trajectory import Trajectory, TrajectoryBuilder
@@ -85,7 +84,7 @@ class Recording:
         sweep(self._root)
         if self._failure:
             raise AgoraError(f"recording stopped after {self.stored} episodes: {self._failure}")
-        put_file(self._root, FINISHED, seal({EPISODES: open_data(self._root).ids}))
+        mark_finished(self._root)
 
     def _store(self, play: Trajectory, slots: list[int], why: str | None) -> None:
         number = self._first + self.stored

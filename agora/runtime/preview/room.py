@@ -18,7 +18,7 @@ from agora.runtime.preview.reports import game_report, status_report
 from agora.runtime.preview.studio import Frames, Studio
 from agora.runtime.preview.ticker import keep_time
 from agora.runtime.preview.venue import Guest, Venue
-from agora.store.camera import layout_for
+from agora.store.camera import check_game, layout_for
 from agora.store.manifests import Json
 from agora.store.progress import Progress
 from agora.world.kinds import HEROES, Kind
@@ -36,6 +36,7 @@ class Room(Venue):
         super().__init__(config, PLAYERS)
         world, renderer = make(config.world, World), make(config.renderer, Renderer)
         layout_for(renderer)
+        check_game(renderer)
         self.backdrop = _rehearse(world, renderer, config)
         self.report = game_report(config, renderer.size)
         self._game, self._studio = Game(world, config), Studio(renderer)

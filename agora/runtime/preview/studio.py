@@ -84,7 +84,7 @@ class Studio:
             return pictures[:, None], scenes_VK
         inputs = scenes_VK
         if renderer.reads == "actions":
-            inputs = action_inputs(np.stack([tick.actions for tick in ticks]), views)
+            inputs = action_inputs(np.stack([tick.actions for tick in ticks]), range(views))
         pictures = draw_checked(renderer, inputs)
         # A renderer that reuses its array would draw over frames that are still being encoded.
         reused, self._last = np.may_share_memory(pictures, self._last), pictures
