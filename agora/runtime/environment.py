@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from agora.agents.trained import AI
 from agora.capture.plugins import checked, members_of
 from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
@@ -34,6 +35,7 @@ def parallel_env(
     theme: str | Sequence[str] | None = None,
     teams: tuple[int, int] | None = None,
     players: int | None = None,
+    ai: Literal["trained", "bots"] = "trained",
     observation: Literal["pixels", "scene", "vector"] = "pixels",
     size: tuple[int, int] | None = None,
     max_ticks: int = 120 * RATE,
@@ -49,7 +51,9 @@ def parallel_env(
         mode: coop, boss, deathmatch or skirmish.
         theme: One name, or several to draw from at each reset. None is all six.
         teams: The sizes of a skirmish's teams, (5, 5) unless given.
-        players: How many slots, from the first, agents play: 4 unless given. Bots play the rest.
+        players: How many slots, from the first, agents play: 4 unless given.
+        ai: Who plays the AI characters that are left: the shipped policies, or scripted bots.
+            Bots play any of the four players' slots that are left.
         observation: pixels, scene (tokens) or vector.
         size: Width and height of pictures, if not the renderer's.
         max_ticks: The episode is truncated after this many ticks.
@@ -86,6 +90,7 @@ def parallel_env(
         themes=themes,
         teams=teams,
         players=players,
+        ai=_one_of("ai", ai, AI),
         observation=observation_kind,
         max_ticks=_count("max_ticks", max_ticks, LONGEST_EPISODE),
         ticks_per_step=int(ticks_per_step),

@@ -9,6 +9,7 @@ from gymnasium import spaces
 from numpy.lib.recfunctions import structured_to_unstructured
 from pettingzoo import ParallelEnv
 
+from agora.agents.trained import ai_named
 from agora.capture.play import Cast
 from agora.errors import AgoraError
 from agora.procgen.scenarios import Scenario, begin
@@ -36,6 +37,7 @@ class Settings:
     themes: tuple[Theme, ...]
     teams: tuple[int, int]
     players: int
+    ai: str
     observation: str
     max_ticks: int
     ticks_per_step: int
@@ -59,12 +61,12 @@ class _Orders:
 
 
 class Environment(ParallelEnv):
-    """Agent `player_N` plays slot N, and bots play the slots that are left."""
+    """Agent `player_N` plays slot N, and the slots that are left are played as in a capture."""
 
     metadata = {"name": "agora_v0", "render_modes": ["rgb_array"], "is_parallelizable": True}
 
     def __init__(self, world: World, renderer: Renderer, settings: Settings) -> None:
-        self.settings, self.render_mode = settings, settings.render_mode
+        self._settings, self.render_mode = settings, settings.render_mode
         self.metadata = {**self.metadata, "render_fps": RATE / settings.ticks_per_step}
         self._slots = {f"player_{slot}": slot for slot in range(settings.players)}
         self.possible_agents = list(self._slots)
@@ -103,7 +105,7 @@ class Environment(ParallelEnv):
         episode_seed = derive(self._seed, "environment", self._episode)
         self._state = begin(self._scenario(episode_seed)) if start is None else start
         self._world.restore(copy(self._state))
-        self._cast = Cast(self._orders, self._state, episode_seed)
+        self._cast = Cast(self._orders, self._state, episode_seed, ai_named(self._settings.ai))
         if self._cameras:
             self._cameras.begin(self._state)
         gone = _gone(self._state)
@@ -118,8 +120,9 @@ class Environment(ParallelEnv):
                 raise AgoraError("the episode is over: call reset() to begin another")
             return {}, {}, {}, {}, {}
         self._orders.chosen = self._checked(actions)
-        earned = self._play(min(self.settings.ticks_per_step, self.settings.max_ticks - self._tick))
-        gone, late = _gone(self._state), self._tick >= self.settings.max_ticks
+        settings = self._settings
+        earned = self._play(min(settings.ticks_per_step, settings.max_ticks - self._tick))
+        gone, late = _gone(self._state), self._tick >= settings.max_ticks
         observations, infos = self._observations(), self._infos()
         reward = {agent: float(earned[self._slots[agent]]) for agent in self.agents}
         terminated = {agent: bool(gone[self._slots[agent]]) for agent in self.agents}
@@ -150,7 +153,7 @@ class Environment(ParallelEnv):
         return self._state
 
     def _scenario(self, seed: int) -> Scenario:
-        settings = self.settings
+        settings = self._settings
         theme = settings.themes[derive(seed, "theme") % len(settings.themes)]
         variety = derive(seed, "classes") % len(HEROES)
         return Scenario(theme, settings.mode, seed, settings.teams, variety)
@@ -162,7 +165,7 @@ class Environment(ParallelEnv):
                 f"but it is a {type(state).__name__}"
             )
         check_states(state)
-        if _gone(state)[: self.settings.players].all():
+        if _gone(state)[: self._settings.players].all():
             raise AgoraError("that state leaves nothing to play: the game is over for every agent")
         return copy(state)
 
@@ -210,9 +213,9 @@ class Environment(ParallelEnv):
 
     def _observations(self) -> ByAgent:
         slots = [self._slots[agent] for agent in self.agents]
-        if self._cameras and self.settings.observation == "pixels":
+        if self._cameras and self._settings.observation == "pixels":
             rows = self._cameras.pictures(slots)
-        elif self.settings.observation == "scene":
+        elif self._settings.observation == "scene":
             rows = scenes_of(self._state, slots)
         else:
             rows = vectors_of(self._state, slots)

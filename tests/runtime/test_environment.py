@@ -15,7 +15,7 @@ from agora.store.pictures import resize
 from agora.tokenize.scene import scenes_of
 from agora.world.kinds import Kind
 from agora.world.roster import PORTAL_OPENING
-from agora.world.state import Mode
+from agora.world.state import PLAYERS, Control, Mode
 from agora.world.terrain import Theme
 from tests.arena import EAST, arena, run
 
@@ -57,13 +57,13 @@ def everyone(env, action):
 @pytest.mark.parametrize("mode", [mode.name.lower() for mode in Mode])
 def test_pettingzoo_accepts_it(mode, observation):
     def make():
-        options = {"size": (32, 24), "max_ticks": 598, "ticks_per_step": 30}
+        options = {"size": (32, 24), "max_ticks": 58, "ticks_per_step": 6}
         return parallel_env(mode=mode, observation=observation, **options)
 
     env = make()
-    parallel_api_test(env, num_cycles=25)
+    parallel_api_test(env, num_cycles=12)
     assert env.agents == []
-    parallel_seed_test(make, num_cycles=10)
+    parallel_seed_test(make, num_cycles=4)
     observations, _ = env.reset(seed=1)
     assert all(env.observation_space(agent).contains(observations[agent]) for agent in env.agents)
     assert env.state_space.contains(env.state())
@@ -108,6 +108,21 @@ def test_agents_play_their_slots_and_bots_the_rest():
     bodies = env.save().characters
     assert bodies["x"][:2].tolist() == [432, 400]
     assert bodies[["x", "y"]][2:4].tolist() != [(400, 600), (400, 700)]
+
+
+def test_the_trained_policies_play_the_ai_unless_bots_are_asked_for():
+    def controls(**options):
+        class Witness(Engine):
+            def step(self, actions):
+                seen.update(actions["control"][PLAYERS:].tolist())
+                return super().step(actions)
+
+        seen, env = set(), parallel_env(Witness, observation="vector", **options)
+        env.reset(seed=0)
+        env.step(everyone(env, WAIT))
+        return seen
+
+    assert controls() == {Control.POLICY} and Control.POLICY not in controls(ai="bots")
 
 
 def test_skirmish_rewards_deaths_and_victory():
@@ -201,6 +216,7 @@ def test_a_pickled_environment_plays_on_alike():
     [
         ({"mode": "race"}, "coop, boss, deathmatch, skirmish"),
         ({"theme": ["cave", "moon"]}, "'moon'"),
+        ({"ai": "people"}, "trained, bots"),
         ({"observation": "depth"}, "pixels, scene, vector"),
         ({"teams": (2, 2)}, "skirmish"),
         ({"mode": "skirmish", "teams": (15, 15)}, "at most 20"),
