@@ -42,12 +42,15 @@ def world(
 ) -> None:
     """Score a simulation model, a renderer or both on the test split of DATASET.
 
+    After an interruption, the same command keeps the parts that were scored.
+
     \b
     Example:
       agora eval world data/dataset --sim runs/sim --renderer runs/layers --out reports/first
     """
+    from agora.runtime.evaluation.folder import REPORT
     from agora.runtime.evaluation.tables import as_text
-    from agora.runtime.evaluation.world import REPORT, EvaluationConfig, evaluate
+    from agora.runtime.evaluation.world import EvaluationConfig, evaluate
 
     with working() as progress:
         makers = makers_for(sim, renderer, sampling_steps=sampling_steps)

@@ -1,6 +1,5 @@
 """From nothing to a trained and scored world model, in one folder, by the ordinary commands."""
 
-import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,9 +11,11 @@ from agora.capture.run import capture
 from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
 from agora.errors import AgoraError
-from agora.runtime.evaluation.world import REPORT, SCORES, EvaluationConfig, evaluate
+from agora.runtime.evaluation.folder import REPORT, UNFINISHED, read_scores
+from agora.runtime.evaluation.world import EvaluationConfig, evaluate
 from agora.runtime.loading import renderer_factory, world_factory
 from agora.runtime.training.train import TrainConfig, train
+from agora.store.folders import Folder
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress
 
@@ -62,14 +63,15 @@ def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> J
 
     def score() -> None:
         world, painter = world_factory(sim), renderer_factory(renderer)
-        done = _read_scores(report).get("settings", {})
-        if (done.get("sim"), done.get("renderer")) != (world.description, painter.description):
+        done = read_scores(Folder.at(report)).get("settings", {})
+        same = (done.get("sim"), done.get("renderer")) == (world.description, painter.description)
+        if not same or (report / UNFINISHED).exists():
             settings = EvaluationConfig(
                 sim=world,
                 renderer=painter,
                 clips=config.clips,
                 play_minutes=config.play_minutes,
-                overwrite=bool(done),
+                overwrite=bool(done) and not same,
             )
             evaluate(folder / "frames", report, settings, progress)
 
@@ -88,11 +90,5 @@ def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> J
         )
         stage.run()
     paths = {"sim": sim, "renderer": renderer, "report": report / REPORT}
-    return {name: str(path) for name, path in paths.items()} | {"scores": _read_scores(report)}
-
-
-def _read_scores(report: Path) -> Json:
-    try:
-        return json.loads((report / SCORES).read_bytes())
-    except (OSError, ValueError):
-        return {}
+    scores = read_scores(Folder.at(report))
+    return {name: str(path) for name, path in paths.items()} | {"scores": scores}

@@ -1,6 +1,5 @@
 import json
 import re
-import subprocess
 import sys
 
 import numpy as np
@@ -13,7 +12,13 @@ from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
 from agora.runtime.evaluation.baselines import KeepMoving
 from agora.runtime.evaluation.clips import Clip, choose_clips
-from agora.runtime.evaluation.pixels import entity_mask, psnr, squared_errors, ssim
+from agora.runtime.evaluation.pixels import (
+    entity_mask,
+    mean_squared_error,
+    psnr,
+    squared_errors,
+    ssim,
+)
 from agora.runtime.evaluation.report import write_report
 from agora.runtime.evaluation.steps import single_step_scores
 from agora.runtime.evaluation.violations import VIOLATIONS, count_violations
@@ -58,6 +63,12 @@ class Video:
 '''
 
 
+@pytest.fixture(autouse=True)
+def short_clips(monkeypatch):
+    for name in ("CLIP_FRAMES", "ROLLOUT_FRAMES"):
+        monkeypatch.setattr(f"agora.runtime.evaluation.world.{name}", 5)
+
+
 def evaluate(*arguments):
     return CliRunner().invoke(main, ["eval", "world", *map(str, arguments), *QUICK, "--json"])
 
@@ -86,23 +97,41 @@ def test_a_report_on_trained_runs(sim_run, layers_run, dataset_path, tmp_path):
     assert "http:" not in page and "https:" not in page and str(sim_run) not in page
 
     other = evaluate(dataset_path, "--sim", sim_run, "--out", tmp_path)
-    assert other.exit_code == 1 and "--overwrite" in other.stderr
+    assert other.exit_code == 1 and "--overwrite" in other.stderr and "renderer is" in other.stderr
     assert (tmp_path / "report.html").read_text() == page
 
     scores["settings"]["sim"] = "<script>alert(1)</script>"
     assert "<script>" not in write_report(scores, [])
 
 
-def test_models_from_a_package_outside_ours(dataset_path, tmp_path):
+def test_models_from_a_package_outside_ours(small_dataset_path, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
     (tmp_path / "lab").mkdir()
     (tmp_path / "lab" / "models.py").write_text(OUTSIDE)
     parts = ["--sim", "lab.models:Plain", "--renderer", "lab.models:Video", "--out", "report"]
-    command = [sys.executable, "-m", "agora", "eval", "world", dataset_path, *parts, *QUICK]
-    scores = json.loads(subprocess.check_output([*command, "--json"], cwd=tmp_path))
+    scores = json.loads(evaluate(small_dataset_path, *parts).stdout)
     assert scores["sim"]["move_accuracy"] < scores["sim"]["baseline"]["move_accuracy"]
     assert scores["sim"]["hits_per_minute"] == 0 and scores["sim"]["drift_1s"] > 0.1
     assert 10 < scores["renderer"]["psnr"] < scores["renderer"]["baseline"]["psnr"]
     assert "<video" in (tmp_path / "report" / "report.html").read_text()
+
+
+def test_an_interrupted_evaluation_keeps_its_finished_parts(
+    small_dataset_path, tmp_path, monkeypatch
+):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    command = (small_dataset_path, "--sim", "agora.engine.engine:Engine", "--maps", 1, "--out")
+    whole = evaluate(*command, tmp_path / "whole").stdout
+    with monkeypatch.context() as patch:
+        patch.setattr(KeepMoving, "decide_all", interrupt)
+        assert evaluate(*command, tmp_path / "cut").exit_code
+    resumed = evaluate(*command, tmp_path / "cut")
+    assert resumed.stdout == whole and "drift of the model" not in resumed.stderr
+    assert "drift of the baseline" in resumed.stderr
+    assert {path.name for path in (tmp_path / "cut").iterdir()} == {"report.html", "scores.json"}
 
 
 @pytest.mark.parametrize(
@@ -215,6 +244,8 @@ def test_each_violation_counts_once_when_it_begins():
 def test_picture_measures():
     picture = np.random.default_rng(0).integers(0, 200, (20, 30, 3), np.uint8)
     assert psnr(squared_errors(picture, picture + 5).mean()) == pytest.approx(34.151, abs=1e-3)
+    clip = np.stack([picture, picture + 10])
+    assert mean_squared_error(picture[None], clip) == squared_errors(picture, clip).mean() == 50
     dark, light = np.full((9, 9, 3), 50, np.uint8), np.full((9, 9, 3), 100, np.uint8)
     assert ssim(dark, light) == pytest.approx((10000 + 6.5025) / (12500 + 6.5025), abs=1e-3)
     assert ssim(picture, 255 - picture) < -0.7

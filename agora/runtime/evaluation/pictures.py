@@ -7,7 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from agora.runtime.evaluation.clips import Clip, film, size_of
-from agora.runtime.evaluation.pixels import entity_mask, psnr, squared_errors, ssim
+from agora.runtime.evaluation.pixels import (
+    entity_mask,
+    mean_squared_error,
+    psnr,
+    squared_errors,
+    ssim,
+)
 from agora.runtime.rollouts import recorded, roll_out
 from agora.store.camera import engine_pictures
 from agora.store.manifests import Json
@@ -53,7 +59,7 @@ def action_scores(renderer: Renderer, clips: list[Clip], advance: Callable[[], N
     for clip, other in zip(clips, clips[1:] + clips[:1], strict=True):
         truth = clip.truth(size_of(renderer))[1:]
         drawn = [clip.drawn_by(renderer, [clip.view], told=told)[0] for told in (clip, other)]
-        errors.append([squared_errors(frames, truth).mean() for frames in drawn])
+        errors.append([mean_squared_error(frames, truth) for frames in drawn])
         advance()
     return dict(zip(("next_psnr", "shuffled_psnr"), map(psnr, np.mean(errors, 0)), strict=True))
 
@@ -91,13 +97,14 @@ class Rollout(NamedTuple):
     """The renderer's pictures of them."""
 
     def scores(self) -> dict[str, float]:
+        truth, simulated, drawn = (frames[1:] for frames in self)
         pairs = {
-            "psnr": (self.drawn, self.truth),
-            "simulation_psnr": (self.simulated, self.truth),
-            "renderer_psnr": (self.drawn, self.simulated),
-            "baseline_psnr": (self.truth[:1], self.truth),
+            "psnr": (drawn, truth),
+            "simulation_psnr": (simulated, truth),
+            "renderer_psnr": (drawn, simulated),
+            "baseline_psnr": (self.truth[:1], truth),
         }
-        return {name: psnr(squared_errors(*pair)[1:].mean()) for name, pair in pairs.items()}
+        return {name: psnr(mean_squared_error(*pair)) for name, pair in pairs.items()}
 
 
 def roll_clip(world: World, renderer: Renderer, clip: Clip) -> Rollout:

@@ -14,17 +14,25 @@ WINDOW = 7
 def squared_errors(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """For each pixel, the mean over red, green and blue."""
     difference = np.subtract(one, other, dtype=np.float32)
-    return np.einsum("...c,...c->...", difference, difference) / 3
+    np.square(difference, out=difference)
+    return (difference[..., 0] + difference[..., 1] + difference[..., 2]) / 3
 
 
-def psnr(mean_squared_error: float) -> float:
-    return min(float(10 * np.log10(255**2 / max(float(mean_squared_error), 1e-12))), PERFECT)
+def mean_squared_error(one: np.ndarray, other: np.ndarray) -> float:
+    """Of two clips, a frame at a time, so that the work stays in the processor's cache."""
+    pairs = zip(*np.broadcast_arrays(one, other), strict=True)
+    squares = (np.square(np.subtract(*pair, dtype=np.float32)) for pair in pairs)
+    return float(np.mean([each.mean() for each in squares], dtype=np.float64))
+
+
+def psnr(error: float) -> float:
+    return min(float(10 * np.log10(255**2 / max(float(error), 1e-12))), PERFECT)
 
 
 def ssim(one: np.ndarray, other: np.ndarray) -> float:
     """Of two RGB pictures: on luma, in uniform 7 x 7 windows, with the usual constants."""
     luma = np.array([0.299, 0.587, 0.114], np.float32)
-    x, y = one @ luma, other @ luma
+    x, y = ((each.reshape(-1, 3) @ luma).reshape(each.shape[:2]) for each in (one, other))
     mean_x, mean_y = _window_mean(x), _window_mean(y)
     squares, product = mean_x**2 + mean_y**2, mean_x * mean_y
     variances, covariance = _window_mean(x * x + y * y) - squares, _window_mean(x * y) - product
@@ -48,7 +56,7 @@ def _window_mean(picture: np.ndarray) -> np.ndarray:
     for _ in range(2):
         window = min(WINDOW, len(picture))
         count = len(picture) - window + 1
-        total = picture[:count].copy()
+        total = picture[:count].copy(order="K")  # After a transpose, "C" would move every pixel.
         for offset in range(1, window):
             total += picture[offset : offset + count]
         picture = total.T / window

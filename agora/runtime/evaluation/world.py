@@ -1,8 +1,8 @@
 """`eval world`: every score that applies to the models given, on a dataset's test split."""
 
-import json
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,8 @@ from agora.engine.drawing import EngineRenderer
 from agora.engine.engine import Engine
 from agora.errors import AgoraError
 from agora.runtime.evaluation.baselines import KeepMoving, RepeatLastFrame
-from agora.runtime.evaluation.clips import choose_clips, size_of
+from agora.runtime.evaluation.clips import Clip, choose_clips, size_of
+from agora.runtime.evaluation.folder import ReportFolder
 from agora.runtime.evaluation.long_runs import STRETCH, drift_scores, fork_scores, play_scores
 from agora.runtime.evaluation.pictures import action_scores, picture_scores, roll_clip
 from agora.runtime.evaluation.report import encode_clip, write_report
@@ -20,7 +21,6 @@ from agora.runtime.evaluation.steps import single_step_scores
 from agora.runtime.splits import check_tokens, positions_of
 from agora.store.camera import check_game, layout_for
 from agora.store.collection import Data, open_data
-from agora.store.drafts import put_file, sweep
 from agora.store.episode import Episode
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
@@ -31,7 +31,6 @@ from agora.world.records import stack
 from agora.world.state import RATE
 from agora.world.trajectory import Trajectory
 
-SCORES, REPORT = "scores.json", "report.html"
 CLIP_FRAMES = 20
 SHORT_CLIPS, SHORT_FRAMES = 10, 2
 """For each clip, a renderer that reads actions also draws this many, of this length."""
@@ -62,67 +61,66 @@ class EvaluationConfig:
 def evaluate(
     dataset: Location, out: Location, config: EvaluationConfig, progress: Progress = SILENT
 ) -> Json:
-    """Write SCORES and REPORT into `out`, and return the scores."""
-    data, folder = open_data(dataset), Folder.at(out)
+    """Write the scores and the report into `out`, and return the scores."""
+    data = open_data(dataset)
     if data.has_scenes or config.sim:
         check_tokens(data)
     positions, digest = positions_of(data, "test"), data.split_digest("test")
     episodes = _test_episodes(data, positions, digest, config.maps)
-    scores: Json = {
-        "settings": {
-            "sim": config.sim and config.sim.description,
-            "renderer": config.renderer and config.renderer.description,
-            "test_digest": digest,
-            "maps": len({episode.seed for episode in episodes})
-            if data.has_scenes
-            else len(episodes),
-            "themes": sorted({episode.theme for episode in episodes if episode.theme}),
-            "clips": config.clips,
-            "play_minutes": config.play_minutes,
-        }
+    maps = {episode.seed if data.has_scenes else episode.id for episode in episodes}
+    settings = {
+        "sim": config.sim and config.sim.description,
+        "renderer": config.renderer and config.renderer.description,
+        "test_digest": digest,
+        "maps": len(maps),
+        "themes": sorted({episode.theme for episode in episodes if episode.theme}),
+        "clips": config.clips,
+        "play_minutes": config.play_minutes,
     }
-    _check_folder(folder, scores["settings"], config.overwrite)
+    folder = ReportFolder(Folder.at(out), settings, config.overwrite, progress)
     world: World = make(config.sim, World) if config.sim else Engine()
     renderer: Renderer = make(config.renderer, Renderer) if config.renderer else EngineRenderer()
+    scores: Json = {"settings": settings}
+    clips = functools.partial(choose_clips, episodes, digest)
     with blaming_plugins("scoring", world, renderer):
         check_game(renderer, data.schema["action_space"])
-        videos = _score(world, renderer, episodes, data.rate, config, scores, progress)
-    put_file(folder, REPORT, write_report(scores, videos).encode())
-    put_file(folder, SCORES, json.dumps(scores, indent=1).encode())
-    sweep(folder)
+        if config.renderer:
+            _check_renderer(renderer, max(episodes, key=lambda episode: len(episode.agents)))
+            scores["renderer"] = folder.part(
+                "the renderer", lambda: _renderer_scores(renderer, clips, config.clips, progress)
+            )
+        if config.sim:
+            scores["sim"] = _simulation_scores(
+                world, episodes, config.play_minutes, folder, progress
+            )
+        # The engine's pictures cannot be compared with resized frames.
+        comparable = config.renderer or episodes[0].size in (None, size_of(renderer))
+        shown = clips(min(ROLLOUTS, config.clips), ROLLOUT_FRAMES) if comparable else []
+        errors, videos = _roll_out(world, renderer, shown, data.rate, progress)
+    if errors and config.sim and config.renderer and renderer.reads == "scene":
+        scores["rollout"] = {name: float(np.mean([e[name] for e in errors])) for name in errors[0]}
+    folder.finish(scores, write_report(scores, videos))
     return scores
 
 
-def _score(
-    world: World,
-    renderer: Renderer,
-    episodes: list[Episode],
-    rate: float,
-    config: EvaluationConfig,
-    scores: Json,
-    progress: Progress,
-) -> list[bytes]:
-    """Add to `scores`, and return the report's clips."""
-    digest = scores["settings"]["test_digest"]
-    if config.renderer:
-        _check_renderer(renderer, max(episodes, key=lambda episode: len(episode.agents)))
-        clips = choose_clips(episodes, digest, config.clips, CLIP_FRAMES)
-        progress.begin("Scoring the renderer", 2 * len(clips), "clips")
-        scores["renderer"] = picture_scores(renderer, clips, progress.advance)
-        baseline = RepeatLastFrame(size_of(renderer))
-        scores["renderer"]["baseline"] = picture_scores(baseline, clips, progress.advance)
-        if renderer.reads == "actions":
-            clips = choose_clips(episodes, digest, SHORT_CLIPS * config.clips, SHORT_FRAMES)
-            progress.begin("True and shuffled actions", 2 * len(clips), "clips")
-            scores["renderer"] |= action_scores(renderer, clips, progress.advance)
-            scores["renderer"]["baseline"] |= action_scores(baseline, clips, progress.advance)
-    if config.sim:
-        scores["sim"] = _simulation_scores(world, episodes, config.play_minutes, progress)
+def _renderer_scores(
+    renderer: Renderer, choose: Callable[[int, int], list[Clip]], count: int, progress: Progress
+) -> Json:
+    both, clips = (renderer, RepeatLastFrame(size_of(renderer))), choose(count, CLIP_FRAMES)
+    progress.begin("Scoring the renderer", 2 * len(clips), "clips")
+    model, baseline = (picture_scores(each, clips, progress.advance) for each in both)
+    if renderer.reads == "actions":
+        clips = choose(SHORT_CLIPS * count, SHORT_FRAMES)
+        progress.begin("True and shuffled actions", 2 * len(clips), "clips")
+        for scores, each in zip((model, baseline), both, strict=True):
+            scores |= action_scores(each, clips, progress.advance)
+    return model | {"baseline": baseline}
 
-    if not config.renderer and episodes[0].size not in (None, size_of(renderer)):
-        clips = []  # The engine's pictures cannot be compared with resized frames.
-    else:
-        clips = choose_clips(episodes, digest, min(ROLLOUTS, config.clips), ROLLOUT_FRAMES)
+
+def _roll_out(
+    world: World, renderer: Renderer, clips: list[Clip], rate: float, progress: Progress
+) -> tuple[list[dict[str, float]], list[bytes]]:
+    """Each clip's scores, and the first few as videos for the report."""
     progress.begin("Rolling out clips", len(clips), "clips")
     errors, videos = [], list[bytes]()
     for clip in clips:
@@ -131,12 +129,10 @@ def _score(
         if len(videos) < SHOWN_ROLLOUTS:
             videos.append(encode_clip(rollout.truth, rollout.drawn, rate / clip.episode.stride))
         progress.advance()
-    if errors and config.sim and config.renderer and renderer.reads == "scene":
-        scores["rollout"] = {name: float(np.mean([e[name] for e in errors])) for name in errors[0]}
-    return videos
+    return errors, videos
 
 
-def _test_episodes(data: Data, positions: list[int], digest: str, count: int) -> list[Episode]:
+def _test_episodes(data: Data, positions: Sequence[int], digest: str, count: int) -> list[Episode]:
     """Some of the split, fixed by its digest, with the themes in turn and no overlapping starts."""
     by_theme = dict[str | None, list[Episode]]()
     for position in sorted(positions, key=lambda n: derive(digest, data.ids[n])):
@@ -155,7 +151,7 @@ def _test_episodes(data: Data, positions: list[int], digest: str, count: int) ->
 
 
 def _simulation_scores(
-    world: World, episodes: list[Episode], minutes: float, progress: Progress
+    world: World, episodes: list[Episode], minutes: float, folder: ReportFolder, progress: Progress
 ) -> Json:
     starts = stack([episode.restore(0) for episode in episodes])
     middles = stack([episode.restore(episode.ticks // 2) for episode in episodes])
@@ -170,7 +166,7 @@ def _simulation_scores(
                     break
             progress.advance()
 
-    def score(name: str, each: World, recordings: bool = True) -> Json:
+    def score(name: str, each: World, recordings: bool) -> Json:
         found = {}
         if recordings:
             progress.begin(f"Single steps and drift of {name}", len(episodes), "maps")
@@ -179,9 +175,12 @@ def _simulation_scores(
         progress.begin(f"Closed-loop play in {name}", math.ceil(ticks / STRETCH), "stretches")
         return found | play_scores(each, starts, ticks, progress.advance)
 
-    return score("the model", world) | {
-        "baseline": score("the baseline", KeepMoving()),
-        "engine": score("the engine", Engine(), recordings=False),
+    def part(name: str, each: World, recordings: bool = True) -> Json:
+        return folder.part(name, lambda: score(name, each, recordings))
+
+    return part("the model", world) | {
+        "baseline": part("the baseline", KeepMoving()),
+        "engine": part("the engine", Engine(), recordings=False),
     }
 
 
@@ -210,20 +209,3 @@ def _check_renderer(renderer: Renderer, episode: Episode) -> None:
     if np.greater(renderer.size, episode.size).any():
         sizes = ["x".join(map(str, size)) for size in (renderer.size, episode.size)]
         raise AgoraError(f"the renderer draws {sizes[0]}, but the dataset has only {sizes[1]}")
-
-
-def _check_folder(folder: Folder, settings: Json, overwrite: bool) -> None:
-    """Only an evaluation of the same models on the same data is replaced unasked."""
-    with folder.writing():
-        taken = {SCORES, REPORT}.intersection(folder.names())
-    if taken and not overwrite:
-        try:
-            with folder.open(SCORES) as file:
-                same = json.load(file)["settings"] == settings
-        except (AgoraError, OSError, ValueError, KeyError, TypeError):
-            same = False
-        if not same:
-            raise AgoraError(
-                f"{folder} holds the {min(taken)} of other models or settings: "
-                "name another folder, or pass --overwrite"
-            )
