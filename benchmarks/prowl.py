@@ -39,8 +39,10 @@ START_EPISODES, START_STEPS = 300, 1500
 TEST_MAPS, TEST_GAMES, PILOT_GAMES = 128, 200, 60
 PILOT_WINS = (0.25, 0.5)
 MATCHES = {"5v5": (5, 5), "10v10": (10, 10), "9v10": (9, 10)}
-FEW = replace(TRAIN, real_steps=50_000, imagined_steps=50_000, retraining=200, audits=8, games=0)
-MANY = replace(FEW, real_steps=30_000, imagined_steps=30_000, retraining=120, audits=6, worlds=10)
+FEW = replace(TRAIN, real_steps=50_000, imagined_steps=50_000, model_updates=200, audits=8, games=0)
+MANY = replace(
+    FEW, real_steps=30_000, imagined_steps=30_000, model_updates=120, audits=6, worlds=10
+)
 """A step of the larger matches holds twice the characters, and costs about twice as much."""
 BUDGETS = {"5v5": FEW, "10v10": MANY, "9v10": MANY}
 ARMS = {
@@ -84,7 +86,7 @@ def explore(folder, seed):
     histories = {
         "repaired": finished(repaired, config),
         "control": finished(control, replace(config, model_curriculum=False)),
-        "separate": finished(separate, replace(config, retraining=0, seed=1000 + seed)),
+        "separate": finished(separate, replace(config, model_updates=0, seed=1000 + seed)),
     }
     starts, models = held_out_starts(seed), {"repaired": repaired.model, "control": control.model}
 
@@ -119,7 +121,7 @@ def pilot(folder, match):
 
     To save time, the engine stands in for their model.
     """
-    config, policies = replace(BUDGETS[match], **ARMS["control"], retraining=0, audits=1), []
+    config, policies = replace(BUDGETS[match], **ARMS["control"], model_updates=0, audits=1), []
     for seed in PILOT_SEEDS:
         parts = training_parts(folder / "start", KL_WEIGHT, seed, Skirmish(MATCHES[match]))
         finished(replace(parts, model=Engine()), replace(config, seed=seed))

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _SHARED = {
     "real_steps": "Ticks of the engine, in all.",
-    "retraining": "Updates of the model, in all.",
+    "model_updates": "Updates of the model, in all.",
     "rounds": "Over which the budgets are spread.",
     "horizon": "Ticks in a trajectory: a multiple of 4.",
     "worlds": "Trajectories for each update of a policy.",
@@ -157,7 +157,7 @@ def _run(
     last = result["history"][-1]
     lines = [
         f"{result['real_steps']:,} real steps, {result['imagined_steps']:,} imagined, "
-        f"{result['retraining']:,} updates of the model, {result['failures']:,} failures kept",
+        f"{result['model_updates']:,} updates of the model, {result['failures']:,} failures kept",
         *(
             f"{name.replace('_', ' ')} in the last round: {last[name]:.2%}"
             for name in ("ordinary_error", "explorer_error", "win_rate")

@@ -21,7 +21,7 @@ from tests.commands import contents, refusal, result_of
 from tests.runtime.conftest import sim_run  # noqa: F401
 
 SMALL = ("--rounds", 2, "--horizon", 8, "--worlds", 4, "--audits", 2, "--failures", 2)
-SMALL += ("--real-steps", 384, "--retraining", 3)
+SMALL += ("--real-steps", 384, "--model-updates", 3)
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def sim(request, tmp_path_factory):
 def test_exploring_gives_a_model_and_a_capture_that_other_commands_take(sim, tmp_path):
     before, out = contents(sim), tmp_path / "out"
     result = result_of("prowl", "explore", "--sim", sim, "--out", out, *SMALL)
-    assert (result["real_steps"], result["retraining"], result["failures"]) == (384, 3, 2)
+    assert (result["real_steps"], result["model_updates"], result["failures"]) == (384, 3, 2)
     assert contents(sim) == before
     assert (out / "report.html").read_text().count("<video") == 2
 
@@ -103,7 +103,7 @@ def test_training_resumes_exactly_and_its_team_plays_in_a_capture(sim, tmp_path,
         (("--horizon", 6), "multiple of the game's 4 ticks"),
         (("--real-steps", 100), "need at least 704 real steps"),
         (("--worlds", 1024), "worlds times horizon may be"),
-        (("--retraining", -1), "retraining must be from 0"),
+        (("--model-updates", -1), "model updates must be from 0"),
         (("--threshold", "nan"), "threshold must be 0 or more"),
         (("--kl-weight", -1), "KL weight must be from 0"),
         (("--teams", "11,10"), "at most 20"),

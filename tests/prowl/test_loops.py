@@ -21,7 +21,7 @@ from tests.prowl import narrow_gate as gate
 CONFIG = agora.ProwlConfig(
     real_steps=3000,
     imagined_steps=4000,
-    retraining=7,
+    model_updates=7,
     rounds=6,
     horizon=16,
     worlds=16,
@@ -85,7 +85,7 @@ def test_budgets_are_spent_and_never_exceeded_whichever_control_is_off(off):
     given = parts(policy=Rush(), explorer=Rush())
     spent = finished(given, CONFIG, **({off: False} if off else {})).memory.spent
     assert given.world.steps == spent.real_steps == CONFIG.real_steps
-    assert len(given.model.batches) == spent.retraining == CONFIG.retraining
+    assert len(given.model.batches) == spent.model_updates == CONFIG.model_updates
     assert 0 <= CONFIG.imagined_steps - spent.imagined_steps < CONFIG.horizon
     assert (spent.explorer_steps == 0) == (off == "model_curriculum")
     assert (spent.withheld_steps == 0) == (off == "gate")
@@ -116,14 +116,14 @@ def test_a_planted_fault_is_caught_repaired_and_reinstated():
     for _ in range(3):
         rounds.play_round()
     assert model.seen[1, 0] >= model.LESSONS and not rounds.memory.gate.queue
-    assert all(suspension.start.reinstated for suspension in caught)
+    assert all((suspension.start.audited or 0) >= 4 for suspension in caught)
     assert any(suspension.start in rounds.memory.curriculum.starts for suspension in caught)
 
 
 def test_the_suspended_feed_no_policy_and_the_withheld_feed_no_repair():
     given = parts(policy=Rush(), explorer=Rush())
     given.model.LESSONS = 40  # Slow to mend, so that states stay suspended for some rounds.
-    rounds = Rounds(given, dataclasses.replace(CONFIG, retraining=28, batch=32))
+    rounds = Rounds(given, dataclasses.replace(CONFIG, model_updates=28, batch=32))
     suspensions, suspend = [], rounds.memory.gate.suspend
     rounds.memory.gate.suspend = lambda one: (suspensions.append(one), suspend(one))
     for _ in range(CONFIG.rounds + 1):
@@ -150,7 +150,7 @@ def test_the_explorer_finds_errors_and_a_heavy_kl_weight_holds_it():
     def explore(kl_weight):
         explorer = agora.PPOLearner(gate.FEATURES, dimensions=2)
         explorer.hold_near(lambda seen: torch.zeros(len(seen), 4), kl_weight)
-        changes = {"imagined_steps": 0, "retraining": 0, "gate": False, "explorer_share": 0.7}
+        changes = {"imagined_steps": 0, "model_updates": 0, "gate": False, "explorer_share": 0.7}
         return finished(parts(explorer=explorer), CONFIG, real_steps=4500, **changes).memory.history
 
     free, held = explore(0.1), explore(100)
@@ -221,3 +221,12 @@ class Diverging(gate.PatchyModel):
 def test_parts_that_do_not_fit_are_named(others, message):
     with pytest.raises(agora.AgoraError, match=message):
         finished(parts(**others), SHORT)
+
+
+def test_settings_that_make_no_sense_are_named(tmp_path):
+    with pytest.raises(agora.AgoraError, match="real_steps is a whole number"):
+        agora.ProwlConfig(real_steps=1e5)
+    with pytest.raises(agora.AgoraError, match="at least 1"):
+        agora.PPOLearner(4, choices=[3, 0])
+    with pytest.raises(agora.AgoraError, match="cannot hold 'seed'"):
+        agora.run_prowl(tmp_path, SHORT, **vars(parts()), settings={"seed": 1})

@@ -60,7 +60,7 @@ def evaluate_agents(config: ExamConfig, progress: Progress = SILENT) -> Json:
         scores["pursuit_gap"] = scores[ENGINE]["pursuit_success"] - scores["pursuit_success"]
     return scores | {
         "policy": config.policy.description if config.policy else shipped().version,
-        "world": config.world.description if config.world else ENGINE,
+        "sim": config.world.description if config.world else ENGINE,
         "trials": config.trials,
         "baselines": baselines,
     }
@@ -80,7 +80,7 @@ def as_table(rows: dict[str, Json]) -> str:
 
 
 def as_text(scores: Json) -> str:
-    rows = {f"{scores['policy']} in {scores['world']}": scores}
+    rows = {f"{scores['policy']} in {scores['sim']}": scores}
     if ENGINE in scores:
         rows[f"{scores['policy']} in {ENGINE}"] = scores[ENGINE]
     rows |= {name.replace("_", " "): each for name, each in scores["baselines"].items()}

@@ -1,6 +1,7 @@
 """What a run may spend, and which controls are on."""
 
 import math
+import numbers
 from dataclasses import dataclass
 
 from agora.errors import AgoraError
@@ -9,7 +10,7 @@ _MOST, _MOST_AT_ONCE = 10**12, 32_768
 _RANGES: dict[str, tuple[float, float]] = {
     "real_steps": (1, _MOST),
     "imagined_steps": (0, _MOST),
-    "retraining": (0, _MOST),
+    "model_updates": (0, _MOST),
     "rounds": (1, 100_000),
     "horizon": (1, 1024),
     "worlds": (1, 1024),
@@ -32,8 +33,7 @@ class ProwlConfig:
     """For ordinary play, the explorer and withheld trajectories together."""
     imagined_steps: int = 100_000
     """For the team to learn from. With none, only the model and the explorer learn."""
-    retraining: int = 400
-    """Updates of the model."""
+    model_updates: int = 400
     rounds: int = 10
     """Over which the budgets are spread. A round of ordinary play comes before them."""
     horizon: int = 64
@@ -61,7 +61,12 @@ class ProwlConfig:
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():
-            if not least <= (value := getattr(self, name)) <= most or value == math.inf:
+            value, whole = getattr(self, name), name not in ("explorer_share", "threshold")
+            if not issubclass(type(value), numbers.Integral if whole else numbers.Real):
+                raise AgoraError(f"{name} is a {'whole ' * whole}number, not {value!r}")
+            value = int(value) if whole else float(value)  # JSON cannot hold NumPy's numbers
+            object.__setattr__(self, name, value)
+            if not least <= value <= most or value == math.inf:
                 span = f"{least:,} or more" if most == math.inf else f"from {least:,} to {most:,}"
                 raise AgoraError(f"{name.replace('_', ' ')} must be {span}, not {value}")
         if self.worlds * self.horizon > _MOST_AT_ONCE:
@@ -79,7 +84,7 @@ class ProwlConfig:
 EXPLORE = ProwlConfig(
     real_steps=120_000,
     imagined_steps=0,
-    retraining=400,
+    model_updates=400,
     horizon=96,
     explorer_share=0.5,
     task_curriculum=False,

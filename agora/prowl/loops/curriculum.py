@@ -23,7 +23,6 @@ class Start:
     """The round in which it was last played from."""
     audited: int | None = None
     """The round in which the gate last passed it."""
-    reinstated: bool = False
 
 
 @dataclass

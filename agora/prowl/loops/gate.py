@@ -74,5 +74,5 @@ class Gate:
             if drift <= self.threshold:
                 self.queue.remove(suspension)
                 self.reinstatements += 1
-                suspension.start.audited, suspension.start.reinstated = now, True
+                suspension.start.audited = now
                 curriculum.add([suspension.start])

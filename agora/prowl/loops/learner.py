@@ -1,8 +1,9 @@
 """PPO as a `Learner`: of a team, or of an explorer that is held near another policy."""
 
+import functools
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -14,15 +15,15 @@ from agora.prowl.loops.config import KL_WEIGHT
 from agora.prowl.loops.protocols import Experience
 from agora.prowl.ppo import PPO, PPOConfig, Rollout
 
-SETTINGS = PPOConfig(
-    actor=(64, 64), learning_rate=3e-3, discount=0.95, trace=0.8, epochs=3, batch=512
-)
 MOST_KL_WEIGHT = 1000
 
 
 class PPOLearner:
-    """One small network for all agents. `choices` are the sizes of discrete heads, and
-    `dimensions` the number of continuous actions: give one of the two."""
+    """One small network for all agents, with layers of the `hidden` widths.
+
+    `choices` are the sizes of discrete heads, and `dimensions` the number of continuous actions:
+    give one of the two.
+    """
 
     def __init__(
         self,
@@ -30,27 +31,54 @@ class PPOLearner:
         *,
         choices: Sequence[int] = (),
         dimensions: int = 0,
+        hidden: Sequence[int] = (64, 64),
+        learning_rate: float = 3e-3,
+        discount: float = 0.95,
         seed: int = 0,
-        settings: PPOConfig = SETTINGS,
     ) -> None:
-        if bool(choices) == bool(dimensions):
+        if bool(len(choices)) == bool(dimensions):
             raise AgoraError("a PPOLearner takes either choices or dimensions")
-        self._shape: dict[str, Any] = {"choices": choices, "dimensions": dimensions}
-        self._features, self._seed = features, seed
-        distribution = Choices(*choices) if choices else Gaussian(dimensions)
+        if min(features, *choices, *hidden, dimensions or 1) < 1:
+            raise AgoraError("features, choices, dimensions and hidden widths must be at least 1")
+        if not (0 < learning_rate < math.inf and 0 <= discount <= 1):
+            raise AgoraError(
+                "learning_rate must be more than 0 and discount from 0 to 1, "
+                f"not {learning_rate} and {discount}"
+            )
+        self._another = functools.partial(
+            PPOLearner,
+            features,
+            choices=choices,
+            dimensions=dimensions,
+            hidden=hidden,
+            learning_rate=learning_rate,
+            discount=discount,
+            seed=seed + 1,
+        )
+        settings = PPOConfig(
+            actor=tuple(hidden),
+            critic=tuple(hidden),
+            learning_rate=learning_rate,
+            discount=discount,
+            trace=0.8,
+            epochs=3,
+            batch=512,
+        )
+        distribution = Choices(*choices) if len(choices) else Gaussian(dimensions)
         self._ppo = PPO(features, distribution, settings, seed)
         self._ordinary: Callable[[Tensor], Tensor] | None = None
         self._kl_weight = 0.0
 
     def explorer(self, kl_weight: float = KL_WEIGHT) -> "PPOLearner":
         """A learner that begins as this policy, follows its changes, and pays for straying."""
-        other = PPOLearner(
-            self._features, **self._shape, seed=self._seed + 1, settings=self._ppo.config
-        )
-        return other.hold_near(self._ppo.actor, kl_weight)
+        return self._another().hold_near(self._ppo.actor, kl_weight)
 
     def hold_near(self, ordinary: Callable[[Tensor], Tensor], kl_weight: float) -> "PPOLearner":
-        """Learn only a correction to another actor's outputs. A nat of KL costs `kl_weight`."""
+        """Learn only a correction to another policy, and return self. A nat costs `kl_weight`.
+
+        `ordinary` takes observations (N, features). It returns all heads' logits side by side, or
+        the means and then the log standard deviations.
+        """
         if not 0 <= kl_weight <= MOST_KL_WEIGHT:
             raise AgoraError(f"the KL weight must be from 0 to {MOST_KL_WEIGHT:,}, not {kl_weight}")
         self._ordinary, self._kl_weight = torch.no_grad()(ordinary), kl_weight

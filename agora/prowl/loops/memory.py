@@ -20,7 +20,7 @@ class Spent:
     explorer_steps: int = 0
     withheld_steps: int = 0
     imagined_steps: int = 0
-    retraining: int = 0
+    model_updates: int = 0
     policy_updates: int = 0
     checking_steps: int = 0
     """Of the model, to measure its errors."""

@@ -55,7 +55,7 @@ def _tables(settings: Json, results: Json) -> Iterator[list[tuple[object, ...]]]
         ("    by the explorer", results["explorer_steps"], ""),
         ("    withheld", results["withheld_steps"], ""),
         ("Imagined steps", results["imagined_steps"], settings["imagined_steps"]),
-        ("Updates of the model", results["retraining"], settings["retraining"]),
+        ("Updates of the model", results["model_updates"], settings["model_updates"]),
         ("Model steps to measure errors", results["checking_steps"], ""),
         ("Real steps to plot the win rate", results["scoring_steps"], ""),
     ]
@@ -65,7 +65,7 @@ def _tables(settings: Json, results: Json) -> Iterator[list[tuple[object, ...]]]
         ("Failures in the buffer", results["failures"]),
         ("States audited", results["audits"]),
         ("    suspended", results["suspensions"]),
-        ("    reinstated", results["reinstated"]),
+        ("    reinstated", results["reinstatements"]),
         ("    dropped from a full queue", results["dropped"]),
     ]
 
@@ -89,7 +89,7 @@ def _plots(settings: Json, history: list[Json]) -> Iterator[Axes]:
     errors = {"ordinary_error": ("ordinary play", _BLUE), "explorer_error": ("explorer", _RED)}
     yield plot("Model error", "for each agent and tick", **errors)
     if settings["imagined_steps"]:
-        states = {"active": _BLUE, "suspended": _RED, "reinstated": _GREEN}
+        states = {"active": _BLUE, "suspended": _RED, "reinstatements": _GREEN}
         axes = plot("Start states", "", **{name: (name, hue) for name, hue in states.items()})
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))
         yield axes

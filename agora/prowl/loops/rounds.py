@@ -73,7 +73,7 @@ class Rounds:
         if self._repair():
             memory.failures.rescore(config.audits, self._judge, self.now)
         memory.gate.review(
-            memory.curriculum, config.audits, self._drifts, self.now, memory.spent.retraining
+            memory.curriculum, config.audits, self._drifts, self.now, memory.spent.model_updates
         )
         if self._team and config.games:
             row["win_rate"] = self._score()
@@ -88,7 +88,7 @@ class Rounds:
             "failures": len(memory.failures.failures),
             "active": len(memory.curriculum.starts),
             "suspended": len(gate.queue),
-            "reinstated": gate.reinstatements,
+            "reinstatements": gate.reinstatements,
             "audits": gate.audits,
             "suspensions": gate.suspensions,
             "dropped": gate.dropped,
@@ -103,7 +103,7 @@ class Rounds:
             memory.spent.withheld_steps += int(rollout.ticks.sum())
             for start, withheld in zip(failed, rollout.traces, strict=True):
                 lesson = self._judge(start.trace).lesson()
-                memory.gate.suspend(Suspension(start, lesson, withheld, memory.spent.retraining))
+                memory.gate.suspend(Suspension(start, lesson, withheld, memory.spent.model_updates))
 
     def _imagine(self, team: Learner) -> None:
         memory, curriculum = self.memory, self.memory.curriculum
@@ -157,7 +157,7 @@ class Rounds:
             pairs = zip(rollout.traces, potentials[rollout.ticks > 0], strict=True)
             memory.curriculum.add(Start(trace, float(p), self.now) for trace, p in pairs)
             fresh = [*fresh, *rollout.traces][-ORDINARY_TRACES:]
-        if config.retraining:
+        if config.model_updates:
             memory.ordinary = [*memory.ordinary, *map(self._lesson, fresh)][-ORDINARY_TRACES:]
         return fresh
 
@@ -189,7 +189,10 @@ class Rounds:
 
     def _repair(self) -> int:
         memory, config, failures = self.memory, self.config, self.memory.failures
-        due = config.retraining * (self.now + 1) // (config.rounds + 1) - memory.spent.retraining
+        due = (
+            config.model_updates * (self.now + 1) // (config.rounds + 1)
+            - memory.spent.model_updates
+        )
         if not due or not memory.ordinary:
             return 0
         chances = failures.priorities(self.now) if failures.failures else None
@@ -202,7 +205,7 @@ class Rounds:
             loss = self.parts.model.fit(mixed_batch(ordinary, hard, config.batch, self._random))
             if not math.isfinite(loss):
                 raise AgoraError(f"the model's loss is {loss}: the last checkpoint stays")
-            memory.spent.retraining += 1
+            memory.spent.model_updates += 1
         return due
 
     def _score(self) -> float:

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from agora.errors import AgoraError
 from agora.prowl.loops.config import ProwlConfig
 from agora.prowl.loops.memory import CLASSES, Memory
 from agora.prowl.loops.protocols import Chooser, Discrepancy, Game, Learner, Model
@@ -36,21 +37,34 @@ def run_prowl(
     policy: Chooser,
     explorer: Learner | None = None,
     settings: Json | None = None,
-    finish: Callable[[Memory], Sequence[Clip]] | None = None,
-    progress: Progress = SILENT,
 ) -> Json:
     """Improve `model`, and with imagined steps `policy`, in place. It goes on with a run in `out`.
 
-    `settings` describe the parts, so that a run is not resumed with others. `finish` is called
-    after the last round, to write more results, and returns clips for the report.
+    `settings` describe the parts, so that a run is not resumed with others. It returns what it
+    writes to results.json.
     """
     parts = Parts(world, model, game, discrepancy, policy, explorer)
+    return run_rounds(out, config, parts, settings or {})
+
+
+def run_rounds(
+    out: Location,
+    config: ProwlConfig,
+    parts: Parts,
+    settings: Json,
+    finish: Callable[[Memory], Sequence[Clip]] | None = None,
+    progress: Progress = SILENT,
+) -> Json:
+    """`finish` follows the last round, to write more results. It returns clips for the report."""
     rounds, folder = Rounds(parts, config), Folder.at(out)
-    networks: dict[str, Any] = {"model": model}
-    networks |= {"policy": policy} if config.imagined_steps else {}
-    networks |= {"explorer": explorer} if config.model_curriculum else {}
+    networks: dict[str, Any] = {"model": parts.model}
+    networks |= {"policy": parts.policy} if config.imagined_steps else {}
+    networks |= {"explorer": parts.explorer} if config.model_curriculum else {}
     description = {"kind": KIND, "format_version": RUN_VERSION, "tokens": None}
-    description |= asdict(config) | (settings or {})
+    description |= asdict(config)
+    if taken := description.keys() & settings.keys():
+        raise AgoraError(f"settings cannot hold {min(taken)!r}, which a run records by itself")
+    description |= settings
     checkpoint = claim_run(folder, description) / CHECKPOINT
     with sole_writer(folder):
         if checkpoint.exists():
