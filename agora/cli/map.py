@@ -4,7 +4,6 @@ import click
 
 from agora.cli.options import json_option
 from agora.cli.output import show
-from agora.errors import AgoraError
 
 
 @click.command("map")
@@ -24,13 +23,11 @@ def command(theme: str, seed: int, out: str, overwrite: bool, as_json: bool) -> 
     """
     from agora.procgen.maps import generate
     from agora.runtime.layout import save_map_picture
+    from agora.store.schema import members_named
     from agora.world.terrain import Theme
 
-    themes = {each.name.lower(): each for each in Theme}
-    if theme.lower() not in themes:
-        raise AgoraError(f"unknown theme {theme!r}; the themes are {', '.join(themes)}")
     theme = theme.lower()
-    level = generate(themes[theme], seed)
+    level = generate(members_named(Theme, [theme])[0], seed)
     save_map_picture(level, out, overwrite)
     cells = int((level.solid == 0).sum())
     result = {"path": out, "theme": theme, "seed": seed, "walkable_cells": cells}
