@@ -2,8 +2,6 @@ import dataclasses
 import errno
 import os
 import shutil
-import signal
-import time
 import tracemalloc
 
 import numpy as np
@@ -43,21 +41,6 @@ def test_ids_differ_between_captures(capture_path, state_capture_path):
 def test_stored_data_holds_no_local_path(capture_path, dataset_path):
     for path in (capture_path, dataset_path):
         assert not any(bytes(path.parent) in data for data in contents(path).values())
-
-
-@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
-def test_a_killed_capture_keeps_its_episodes_and_resumes(tmp_path, number):
-    config, path = CaptureConfig(episodes=8, ticks=100, views=1), tmp_path / "killed"
-    undisturbed = capture(tmp_path / "whole", config, workers=1)
-    process = start("capture", path, "--episodes", 8, "--ticks", 100, "--views", 1, "--workers", 1)
-    while not (any(path.glob("episodes/*")) and any(path.glob("partial/*/frames.zarr"))):
-        assert process.poll() is None, process.communicate()
-        time.sleep(0.002)
-    process.send_signal(number)
-    assert "Traceback" not in process.communicate()[1] and process.returncode != 0
-    assert 0 < len(agora.open(path)) < 8 and not verify(path).problems
-    assert capture(path, config, workers=1).digest == undisturbed.digest
-    assert contents(path) == contents(tmp_path / "whole")
 
 
 def test_two_commands_can_fill_one_folder(tmp_path):

@@ -3,6 +3,7 @@ import time
 import pytest
 
 from agora.cli.output import working
+from tests.commands import invoke
 
 
 def test_a_ctrl_c_that_lands_in_a_finaliser_still_interrupts():
@@ -14,3 +15,14 @@ def test_a_ctrl_c_that_lands_in_a_finaliser_still_interrupts():
         Unlucky()
         for _ in range(1000):
             time.sleep(0.01)
+
+
+def test_an_error_that_ctrl_c_caused_is_an_interruption(monkeypatch):
+    def importing(*arguments):
+        try:
+            raise KeyboardInterrupt
+        except BaseException as error:
+            raise ImportError("a library is half imported") from error
+
+    monkeypatch.setattr("agora.store.collection.open_data", importing)
+    assert invoke("info", "anything").exit_code == 130
