@@ -150,6 +150,10 @@ class Bench:
         return path
 
     def _reference(self, job):
+        # These compile the kernels, which would otherwise count towards the times below.
+        self._inputs["dataset"]
+        if job.earlier:
+            self._earlier(job)
         with self.place() as place:  # in one go, even where the trials go on from an earlier run
             command, first, last = self.start(job.command, place, "whole"), None, None
             while command.running():
