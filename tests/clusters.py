@@ -135,7 +135,11 @@ class DaskNodes:
 
         self.folder, self.nodes = folder, []
         self._cluster = distributed.LocalCluster(
-            n_workers=0, host="127.0.0.1", dashboard_address=None, silence_logs=100
+            n_workers=0,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=100,
         )
         self.scheduler, self.address = self._cluster.scheduler, self._cluster.scheduler_address
 

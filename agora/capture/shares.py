@@ -87,7 +87,7 @@ def summarize_share(root: Folder, config: Config, share: Share) -> Json:
 
 
 def _present(folder: Folder, suffix: str, numbers: range) -> Iterator[int]:
-    if not folder.exists():
+    if folder.local and not folder.exists():
         return
     if numbers.step > _NAMES_PER_LOOK:
         yield from (

@@ -13,6 +13,7 @@ from agora.capture.config import CaptureConfig
 from agora.capture.run import capture, capture_part
 from agora.capture.shares import WHOLE, Missing, Share
 from agora.store.collection import finished_ids
+from agora.store.drafts import Draft, sweep
 from agora.store.folders import Folder
 from agora.store.parts import Part
 from agora.store.verify import verify
@@ -94,6 +95,17 @@ def test_a_draft_whose_lock_cannot_be_seen_outlives_all_parts_but_the_last(tmp_p
     assert draft.exists()
     capture_part(tmp_path, TINY, Share(1, 2))
     assert not draft.parent.exists()
+
+
+def test_a_draft_that_is_swept_alive_is_not_published(tmp_path, monkeypatch):
+    monkeypatch.setattr("fcntl.flock", lambda *arguments: None)
+    with Draft(Folder.at(tmp_path), "episodes/one") as draft:
+        draft.put("early", b"1")
+        sweep(Folder.at(tmp_path))
+        draft.put("late", b"2")
+        with pytest.raises(agora.AgoraError, match="does not share locks"):
+            draft.publish({})
+    assert not contents(tmp_path)
 
 
 def test_a_part_reads_only_its_own_manifests(state_capture_path, tmp_path, monkeypatch):

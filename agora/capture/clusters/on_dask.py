@@ -17,7 +17,7 @@ from agora.capture.clusters.protocol import (
     DIED,
     STOP_SECONDS,
     Node,
-    check_reachable,
+    connect,
 )
 from agora.capture.clusters.worker import sender
 from agora.capture.plugins import describe
@@ -30,15 +30,12 @@ _POLL_SECONDS = 0.02
 @contextlib.contextmanager
 def joined_dask(address: str) -> Iterator["DaskCluster"]:
     """TLS and the like come from the user's Dask configuration."""
-    check_reachable(address, "Dask scheduler", "tcp://HOST:PORT")
+    _await_greeting(address)
     with _quietly():
         try:
             client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
         except Exception as error:
-            raise AgoraError(
-                f"cannot join Dask at {address}: {describe(error)}. "
-                "The port should be the scheduler's, usually 8786"
-            ) from None
+            raise AgoraError(f"cannot join Dask at {address}: {describe(error)}") from None
         try:
             yield DaskCluster(client, address)
         finally:
@@ -135,21 +132,35 @@ class DaskCluster:
         except AgoraError:
             raise
         except (Exception, FutureCancelledError) as error:
+            reason = getattr(error, "reason", None) or describe(error).splitlines()[0]
             raise AgoraError(
-                f"the Dask cluster at {self._address} failed ({describe(error).splitlines()[0]}). "
+                f"the Dask cluster at {self._address} failed ({reason}). "
                 "What is finished is kept: run the same command again"
             ) from None
+
+
+def _await_greeting(address: str) -> None:
+    """A scheduler speaks first. Dask would wait for ever for another service to do so."""
+    with (
+        connect(address, "Dask scheduler", "tcp://HOST:PORT") as link,
+        contextlib.suppress(OSError),
+    ):
+        if address.rpartition("://")[0] not in ("", "tcp") or link.recv(1):
+            return
+    raise AgoraError(
+        f"what listens at {address} does not answer as Dask does. "
+        "The port should be the scheduler's, usually 8786"
+    )
 
 
 @contextlib.contextmanager
 def _quietly() -> Iterator[None]:
     """Dask logs a traceback for each problem that it also raises."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    level = logging.root.manager.disable
+    logging.disable()
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", distributed.versions.VersionMismatchWarning)
             yield
     finally:
-        logger.setLevel(level)
+        logging.disable(level)

@@ -2,16 +2,20 @@
 
 import contextlib
 import logging
+import os
+import socket
 import time
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from agora.capture.clusters.protocol import DIED, STOP_SECONDS, Node, check_reachable
+from agora.capture.clusters.protocol import DIED, STOP_SECONDS, Node, connect
 from agora.capture.clusters.worker import sender
 from agora.errors import AgoraError
 from agora.store.manifests import Json
 
 _FORM = "HOST:PORT of its head node, or auto"
+_PORT_ADVICE = "The port should be that of the head's GCS, usually 6379"
+_HTTP2_GREETING, _HTTP2_SETTINGS = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", b"\x04"
 _NODE_LABEL = "ray.io/node-id"
 
 
@@ -25,11 +29,11 @@ def joined_ray(address: str) -> Iterator["RayCluster"]:
             f"--address takes {_FORM}, not a URL: run the command on a node of the cluster, "
             "or through ray job submit"
         )
-    check_reachable(address, "Ray cluster", _FORM)
+    _greet(address)
     import ray
     from ray._private import ray_constants
 
-    # Something listens there. If it is not Ray, twenty more attempts would not help.
+    # It has just answered, so twenty more attempts would not help.
     ray_constants.NUM_REDIS_GET_RETRIES = 1
     try:
         try:
@@ -103,6 +107,17 @@ class RayCluster:
             raise AgoraError(DIED) from None
 
 
+def _greet(address: str) -> None:
+    """Ray takes most of a minute to give up on another service, such as its own dashboard."""
+    with connect(address, "Ray cluster", _FORM) as link, contextlib.suppress(OSError):
+        if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+            return
+        link.sendall(_HTTP2_GREETING)
+        if link.recv(4, socket.MSG_WAITALL)[3:] == _HTTP2_SETTINGS:
+            return
+    raise AgoraError(f"what listens at {address} does not answer as Ray does. {_PORT_ADVICE}")
+
+
 def _running_cluster() -> str:
     from ray._private.services import get_ray_address_from_environment
 
@@ -120,7 +135,7 @@ def _why_not(error: BaseException) -> str:
     reason = _last_line(error.__cause__ or error)
     if "No node info found" in reason:
         return "this machine is not one of its nodes. Join it with ray start --num-cpus 0"
-    return f"{reason}. The port should be that of the head's GCS, usually 6379"
+    return f"{reason}. {_PORT_ADVICE}"
 
 
 def _last_line(error: BaseException) -> str:

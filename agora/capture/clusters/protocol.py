@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 from agora.errors import AgoraError
 from agora.store.manifests import Json
 
-CONNECT_SECONDS = 5
+CONNECT_SECONDS = 10
 STOP_SECONDS = 10
 """How long a command that is ending waits for its tasks to stop."""
 DIED = (
@@ -39,8 +39,8 @@ class Cluster(Protocol):
         """Return once they no longer run, or after STOP_SECONDS."""
 
 
-def check_reachable(address: str, what: str, form: str) -> None:
-    """Ray and Dask would each keep trying for minutes."""
+def connect(address: str, what: str, form: str) -> socket.socket:
+    """To refuse at once where Ray and Dask would keep trying for minutes."""
     try:
         parts = urllib.parse.urlsplit(address if "://" in address else f"//{address}")
         host, port = parts.hostname, parts.port
@@ -49,7 +49,7 @@ def check_reachable(address: str, what: str, form: str) -> None:
     if not (host and port):
         raise AgoraError(f"{address!r} is not the address of a {what}: give {form}")
     try:
-        socket.create_connection((host, port), CONNECT_SECONDS).close()
+        return socket.create_connection((host, port), CONNECT_SECONDS)
     except (OSError, UnicodeError) as error:
         reason = getattr(error, "strerror", None) or error
         raise AgoraError(f"cannot reach a {what} at {address}: {reason}") from None

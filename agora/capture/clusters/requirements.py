@@ -114,6 +114,11 @@ class Marker:
                         raise
 
     def visible(self) -> bool:
+        if self.root.local and not self.root.exists(self.name):
+            # NFS remembers that a name was missing until its folder is opened again.
+            for folder in reversed(Path(self.root.path(self.name)).parents):
+                with contextlib.suppress(OSError):
+                    os.close(os.open(folder, os.O_RDONLY))
         return self.root.exists(self.name)
 
     def remove(self) -> None:

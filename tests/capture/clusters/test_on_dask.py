@@ -161,11 +161,14 @@ def test_a_cluster_without_workers_is_given_up_on(capture_path, tmp_path, monkey
     assert not (tmp_path / "out").exists()
 
 
-def test_bad_addresses_are_one_message_each(capture_path, tmp_path):
+def test_bad_addresses_are_one_message_each(capture_path, tmp_path, monkeypatch):
+    monkeypatch.setattr("agora.capture.clusters.protocol.CONNECT_SECONDS", 0.2)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         nobody = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
         for address, words in {nobody: "cannot reach a Dask", "": "tcp://HOST:PORT"}.items():
             arguments = (capture_path, "--out", tmp_path / "out", "--scheduler", address)
             assert words in refusal("build-dataset", *arguments)
+        closed.listen()
+        assert "not answer as Dask" in refusal("build-dataset", *arguments[:-1], nobody)
     assert not (tmp_path / "out").exists()

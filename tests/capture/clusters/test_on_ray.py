@@ -1,8 +1,10 @@
 """`capture --address`, on two real nodes."""
 
+import http.server
 import json
 import signal
 import socket
+import threading
 
 import psutil
 import pytest
@@ -72,9 +74,9 @@ def join(ray, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     processes = []
 
-    def join(*arguments, address=None, **environment):
+    def join(*arguments, address=None):
         arguments = (*arguments, "--address", address or ray.address)
-        processes.append(start("capture", *arguments, env=ray.environment | environment))
+        processes.append(start("capture", *arguments, env=ray.environment))
         return processes[-1]
 
     yield join
@@ -158,4 +160,8 @@ def test_bad_addresses_are_one_message_each(tmp_path):
             "127.0.0.1:99999": "HOST:PORT",
         }.items():
             assert words in refusal("capture", tmp_path / "out", "--address", address)
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as web:
+        threading.Thread(target=web.handle_request).start()
+        address = f"127.0.0.1:{web.server_port}"
+        assert "not answer as Ray" in refusal("capture", tmp_path / "out", "--address", address)
     assert not (tmp_path / "out").exists()
