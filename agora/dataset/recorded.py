@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from agora.dataset.config import DatasetConfig
+from agora.dataset.controls import CONTROLS, recorded_layout, recorded_rows
 from agora.errors import AgoraError
 from agora.store.collection import Data
 from agora.store.drafts import Draft
@@ -110,6 +111,8 @@ class RecordedShard:
             name: StreamWriter(draft, name, layout, first.views)
             for name, layout in resized_layouts(first.streams, config.size).items()
         }
+        layout = recorded_layout(first)
+        self._controls = layout and StreamWriter(draft, CONTROLS, layout, 1)
 
     def add(self, episode: Episode, name: str) -> Json:
         record: Json = episode.record | {
@@ -120,15 +123,23 @@ class RecordedShard:
             "columns": dict(self._columns),
             "streams": {stream: self._add_stream(episode, stream) for stream in self._streams},
         }
-        for block in range(len(record["blocks"])):
+        controls, tick = self._controls, 0
+        if controls and len(episode.agents) > controls.layout.shape[0]:
+            controls = None
+        for block, ticks in enumerate(record["blocks"]):
             states = conform(episode.read("states", [block]), STATE_PLACES | dict(self._columns))
             actions = episode.read("actions", [block], column_names(episode.part, "actions")[1:])
             self._tables.add(name, {"actions": actions, "states": states.drop_columns("episode")})
+            if controls:
+                with episode.decoding():
+                    controls.append(0, recorded_rows(actions, controls.layout, tick, ticks))
+            tick += ticks
+        record["controls_row"] = controls.end_episode()["row"] if controls else None
         return record | {"digest": content_digest(record)}
 
     def close(self) -> None:
         self._tables.close()
-        for stream in self._streams.values():
+        for stream in filter(None, (*self._streams.values(), self._controls)):
             stream.close()
 
     def _add_stream(self, episode: Episode, name: str) -> Json:

@@ -1,14 +1,16 @@
 """A clip's tables for another game, whose agents and entities come and go."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from agora.dataset.controls import read_recorded, recorded_rows
 from agora.store.collection import Data
 from agora.store.episode import Episode
+from agora.store.games import ACTION_RESULTS
 from agora.store.states import conform
+from agora.store.streams import Layout
 
 BY_ACTION = ("actions", "reward", "terminated", "truncated")
 KEYS = (*BY_ACTION, "present", "occupied")
@@ -41,29 +43,28 @@ class RecordedTables:
         )
 
     def _read_actions(self, episode: Episode, start: int, length: int) -> dict[str, np.ndarray]:
-        wanted = [key for key in BY_ACTION if key in self._keys]
-        if not wanted and "present" not in self._keys:
+        wanted = [key for key in (*BY_ACTION, "present") if key in self._keys]
+        if not wanted:
             return {}
-        stride, first = episode.stride, start * episode.stride
-        columns = [n for key in wanted for n in (self._columns if key == "actions" else [key])]
-        table = episode.table("actions", ["tick", "slot", *columns], first, first + length * stride)
-        places = table["tick"].to_numpy() - first, table["slot"].to_numpy()
-
-        def spread(values: Any, dtype: type, *inner: int) -> np.ndarray:
-            array: np.ndarray = np.zeros((length * stride, self._agents, *inner), dtype)
-            array[places] = values
-            return array.reshape(length, stride, *array.shape[1:]) if stride > 1 else array
-
+        stride, count = episode.stride, len(self._columns)
+        first, stop = start * stride, (start + length) * stride
+        rows = read_recorded(episode, count, first, stop)
+        if rows is None:
+            columns = ["tick", "slot", *self._columns, *ACTION_RESULTS]
+            layout = Layout((self._agents, len(columns) - 1), "float64", ())
+            table = episode.table("actions", columns, first, stop)
+            rows = recorded_rows(table, layout, first, stop - first)
+        places = {"actions": slice(count), "present": -1} | {
+            name: count + place for place, name in enumerate(ACTION_RESULTS)
+        }
         result = {}
         for key in wanted:
-            if key == "actions":
-                values = np.stack([table[name].to_numpy() for name in self._columns], axis=-1)
-                result[key] = spread(values, self._dtype, len(self._columns))
-            else:
-                result[key] = spread(table[key].to_numpy(), np.float32 if key == "reward" else bool)
-        if "present" in self._keys:
-            present = spread(True, bool)
-            result["present"] = present[:, 0].copy() if stride > 1 else present
+            values = rows[:: stride if key == "present" else 1, :, places[key]]
+            dtype = {"actions": self._dtype, "reward": np.float32}.get(key, bool)
+            array = np.zeros((len(values), self._agents, *values.shape[2:]), dtype)
+            array[:, : values.shape[1]] = values[:, : self._agents]
+            by_step = stride > 1 and key != "present"
+            result[key] = array.reshape(length, stride, *array.shape[1:]) if by_step else array
         return result
 
     def _read_states(self, episode: Episode, start: int, length: int) -> dict[str, np.ndarray]:
