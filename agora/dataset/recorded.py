@@ -112,7 +112,7 @@ class RecordedShard:
             for name, layout in resized_layouts(first.streams, config.size).items()
         }
         layout = recorded_layout(first)
-        self._controls = layout and StreamWriter(draft, CONTROLS, layout, 1)
+        self._controls = StreamWriter(draft, CONTROLS, layout, 1) if layout else None
 
     def add(self, episode: Episode, name: str) -> Json:
         record: Json = episode.record | {

@@ -54,9 +54,8 @@ class RecordedTables:
             layout = Layout((self._agents, len(columns) - 1), "float64", ())
             table = episode.table("actions", columns, first, stop)
             rows = recorded_rows(table, layout, first, stop - first)
-        places = {"actions": slice(count), "present": -1} | {
-            name: count + place for place, name in enumerate(ACTION_RESULTS)
-        }
+        places: dict[str, int | slice] = {"actions": slice(count), "present": -1}
+        places |= {name: count + place for place, name in enumerate(ACTION_RESULTS)}
         result = {}
         for key in wanted:
             values = rows[:: stride if key == "present" else 1, :, places[key]]
