@@ -27,10 +27,12 @@ from agora.models.flow.network import FlowNetwork, Given
 from agora.models.flow.rendering import FlowRenderer
 from agora.models.flow.training import FlowLearner
 from agora.runtime.loading import load_renderer
+from agora.runtime.training import flow_feed
 from agora.runtime.training.batches import Batches
 from agora.runtime.training.flow_feed import FlowFeed, fitted
 from agora.runtime.training.hardware import choose_hardware
 from agora.runtime.training.scaling import Scaling
+from agora.runtime.training.simulation_feed import SimulationFeed
 from agora.runtime.training.train import TrainConfig, share_cores, train
 from agora.runtime.training.trainer import Trainer
 from agora.tokenize.stamps import stamps
@@ -174,6 +176,9 @@ def sim(job):
 
 def _train(job, dataset, run, seconds, kind, preset):
     small = {"batch": 4, "threads": 1} if job.quick else {}
+    if job.quick:  # Reading ahead and validating would take far longer than the training.
+        SimulationFeed.steps_per_pool = SimulationFeed.validation_steps = 4
+        flow_feed.VALIDATION_CLIPS = 4
     config = TrainConfig(kind=kind, preset=preset, minutes=seconds / 60, device=job.device, **small)
     return train(job.scratch / dataset, run, config)
 

@@ -104,12 +104,14 @@ def test_the_shipped_atlas_is_what_the_code_paints(family):
 
 
 def test_repainting_one_family_keeps_the_rest(tmp_path):
-    bake.save(bake.bake([Family.HEALTH_BAR]), tmp_path / "atlas.npz")
+    baked = bake.bake([Family.HEALTH_BAR])
+    assert np.array_equal(baked.palette, colours())
+    assert all(map(np.array_equal, baked, atlas.shipped()))
+    some = baked._replace(pixels=baked.pixels[:10_000])  # Compressing all of them takes seconds.
+    bake.save(some, tmp_path / "atlas.npz")
     assert [path.name for path in tmp_path.iterdir()] == ["atlas.npz"]
     with np.load(tmp_path / "atlas.npz") as file:
-        assert np.array_equal(file["palette"], colours())
-        for name in atlas.Atlas._fields:
-            assert np.array_equal(file[name], getattr(atlas.shipped(), name))
+        assert all(np.array_equal(file[name], part) for name, part in some._asdict().items())
     assert atlas.ATLAS_FILE.stat().st_size < 2_000_000
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from agora.runtime.training import layers_feed
 from agora.runtime.training.train import TrainConfig, train
 from tests.once import made_once
 
@@ -12,7 +13,13 @@ def sim_run(state_dataset_path, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def layers_run(dataset_path, tmp_path_factory):
-    return _trained(tmp_path_factory, "layers", dataset_path, kind="renderer", steps=1000)
+    with pytest.MonkeyPatch.context() as patch:
+        # This dataset has two dozen stretches of frames, so larger pools only read them again.
+        patch.setattr(layers_feed, "STRETCHES_PER_POOL", 32)
+        patch.setattr(layers_feed, "CENSUS_POOLS", 2)
+        patch.setattr(layers_feed.LayersFeed, "steps_per_pool", 128)
+        patch.setattr(layers_feed.LayersFeed, "validation_steps", 8)
+        return _trained(tmp_path_factory, "layers", dataset_path, kind="renderer", steps=384)
 
 
 @pytest.fixture(scope="session")

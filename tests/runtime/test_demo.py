@@ -5,7 +5,10 @@ from click.testing import CliRunner
 
 from agora.cli import main
 from agora.runtime import demo
+from agora.runtime.evaluation import world
 from agora.runtime.preview import server
+from agora.runtime.training import layers_feed
+from agora.runtime.training.simulation_feed import SimulationFeed
 
 
 def test_the_demo_runs_once_and_then_serves_what_it_trained(tmp_path, monkeypatch):
@@ -17,6 +20,12 @@ def test_the_demo_runs_once_and_then_serves_what_it_trained(tmp_path, monkeypatc
         "play_minutes": 0.01,
     }
     monkeypatch.setattr(demo, "DemoConfig", functools.partial(demo.DemoConfig, **tiny))
+    monkeypatch.setattr(layers_feed, "STRETCHES_PER_POOL", 4)
+    for feed in (layers_feed.LayersFeed, SimulationFeed):
+        monkeypatch.setattr(feed, "steps_per_pool", 8)
+        monkeypatch.setattr(feed, "validation_steps", 2)
+    for name in ("CLIP_FRAMES", "ROLLOUT_FRAMES"):
+        monkeypatch.setattr(world, name, 2)
     arguments = ["demo", str(tmp_path), "--minutes", "0.01"]
     first = CliRunner().invoke(main, [*arguments, "--no-serve", "--json"])
     result = json.loads(first.stdout)

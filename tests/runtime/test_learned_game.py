@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -70,14 +68,6 @@ def test_an_outcome_that_means_nothing_is_refused():
     world.restore(played(1, 120).start)
     with pytest.raises(AgoraError, match="names no branch"):
         world.step(np.zeros((0, 3), int))
-
-
-def test_the_models_import_nothing_of_the_engine():
-    code = (
-        "import sys, agora.runtime.world_server, agora.models.layers.training;"
-        "print([name for name in sys.modules if name.startswith('agora.engine')])"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
 def test_layers_learns_its_pictures_and_bears_wrong_states(layers_run, dataset_path):

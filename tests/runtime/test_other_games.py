@@ -85,7 +85,7 @@ def test_a_view_of_another_slot_gets_its_own_agents_actions(tmp_path):
     frames = np.zeros((2, 8, 8, 3), np.uint8)
     with agora.Recorder(tmp_path / "capture", fps=10, agents=3, action_space=3) as recorder:
         for group in range(12):
-            with recorder.episode(frames, group=group) as episode:
+            with recorder.episode(frames + group, group=group) as episode:
                 for _ in range(2):
                     episode.step([0, 1, 2], frames)
     options = ("--out", tmp_path / "data", "--val", 0.2, "--test", 0.2, "--workers", 1)
