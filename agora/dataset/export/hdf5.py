@@ -1,4 +1,4 @@
-"""Writing HDF5 so that a full disk is an ordinary OSError."""
+"""Writing HDF5 so that a full disk is an ordinary OSError, and Ctrl-C an ordinary interruption."""
 
 import contextlib
 import io
@@ -9,6 +9,8 @@ from typing import Any
 
 import h5py
 import numpy as np
+
+from agora.store.interrupts import held_interrupt
 
 _CHUNK_BYTES = 1 << 18
 _SMALL = 4096
@@ -39,8 +41,8 @@ class _Disk(io.FileIO):
 
 
 class Hdf5:
-    def __init__(self, file: h5py.File, disk: _Disk) -> None:
-        self.file, self._disk = file, disk
+    def __init__(self, file: h5py.File, disk: _Disk, interrupt: list[Any]) -> None:
+        self.file, self._disk, self._interrupt = file, disk, interrupt
 
     @property
     def size(self) -> int:
@@ -61,12 +63,18 @@ class Hdf5:
             group[path][start : start + len(rows)] = rows
             if self._disk.failure:
                 raise self._disk.failure
+            if self._interrupt:
+                raise KeyboardInterrupt
 
 
 @contextlib.contextmanager
 def new_hdf5(path: Path) -> Iterator[Hdf5]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _Disk(path, "w+") as disk, h5py.File(disk, "w", track_order=True) as file:
-        yield Hdf5(file, disk)
+    with (
+        held_interrupt(long=True) as interrupt,  # HDF5 crashes if one is raised inside `_Disk`.
+        _Disk(path, "w+") as disk,
+        h5py.File(disk, "w", track_order=True) as file,
+    ):
+        yield Hdf5(file, disk, interrupt)
     if disk.failure:
         raise disk.failure
