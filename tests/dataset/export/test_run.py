@@ -1,5 +1,6 @@
 """What holds for every format: whole or absent, resumed, and never over anyone's files."""
 
+import contextlib
 import os
 import resource
 import shutil
@@ -15,6 +16,7 @@ from hypothesis import strategies as st
 import agora
 from agora.dataset.export import survey
 from agora.dataset.export.config import FORMATS, ExportConfig
+from agora.dataset.export.hdf5 import _Disk
 from agora.dataset.export.moments import Moments
 from agora.dataset.export.run import export
 from agora.store.drafts import sole_writer
@@ -151,6 +153,21 @@ def test_a_file_that_cannot_grow_gives_one_message(format, crowd_path, tmp_path)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert "File too large" in message and not os.listdir(tmp_path)
+
+
+def test_ctrl_c_never_passes_through_hdf5(plain_path, tmp_path, monkeypatch):
+    honest, calls = _Disk.write, []
+
+    def write(disk, data):
+        if not calls:
+            calls.append("signalled")
+            with contextlib.suppress(KeyboardInterrupt):  # which would crash the tests
+                signal.raise_signal(signal.SIGINT)
+        return honest(disk, data)
+
+    monkeypatch.setattr(_Disk, "write", write)
+    assert invoke(*command(plain_path, tmp_path / "out", format="minari")).exit_code == 130
+    assert not os.listdir(tmp_path)
 
 
 def test_minari_names_the_extra_that_it_needs(plain_path, tmp_path, monkeypatch):
