@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from agora.errors import AgoraError
+from agora.store.descriptions import MOST_AGENTS
 from agora.store.states import flatten
-from agora.store.steps import MOST_AGENTS
 from agora.store.streams import Layout
 from agora.store.writer import FRAMES
 

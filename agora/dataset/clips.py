@@ -52,6 +52,7 @@ class Clips:
         if not len(self._positions):
             where = f"the {split} split of {self.data.root}" if split else self.data.root
             raise AgoraError(f"{where} has no episodes")
+        self.data.need_split(split)
         quick = ("actions", "present") if self.data.kind == "dataset" else ()
         self._from_controls = set(self.keys).intersection(quick)
         self._from_tables = set(self.keys).difference(quick)
@@ -84,11 +85,12 @@ class Clips:
         views = [view] if self.views == "one" else list(range(episode.views))
 
         by_view = self._read_views(episode, views, start)
-        if self._recorded:
-            by_slot = self._recorded.read(episode, start, self.length)
-        else:
-            by_slot = self._read_controls(episode, start)
-            by_slot |= self._read_actions(episode, start) | self._read_states(episode, start)
+        with episode.decoding():
+            if self._recorded:
+                by_slot = self._recorded.read(episode, start, self.length)
+            else:
+                by_slot = self._read_controls(episode, start)
+                by_slot |= self._read_actions(episode, start) | self._read_states(episode, start)
         if self.views == "all":
             clip: dict[str, Any] = by_view | by_slot | {"view": np.array(views)}
         else:
@@ -119,7 +121,7 @@ class Clips:
     def _read_views(self, episode: Episode, views: list[int], start: int) -> dict[str, np.ndarray]:
         stop, result = start + self.length, {}
         if FRAMES in self.keys:
-            height, width = episode.streams[FRAMES]["shape"][:2]
+            height, width = episode.layout(FRAMES).shape[:2]
             result[FRAMES] = np.empty((self.length, len(views), height, width, 3), np.uint8)
             for place, view in enumerate(views):
                 episode.frames(view, start, stop, out=result[FRAMES][:, place])

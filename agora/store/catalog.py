@@ -31,6 +31,7 @@ _NUMBERS = {
     "views": "u1",
 }
 _ROW = np.dtype([*_NUMBERS.items(), ("shard", "u4"), ("split", "u1")])
+_LARGEST_BATCH = 1 << 28
 _FAULTS = (ValueError, LookupError, TypeError, AttributeError, OSError, pa.ArrowException)
 _ID_LETTERS = np.array([chr(n).isalnum() or chr(n) in "_.-" or n > 127 for n in range(256)])
 
@@ -114,7 +115,10 @@ def batches_of(file: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBa
 def _bounded(file: pq.ParquetFile, columns: list[str]) -> Iterator[pa.RecordBatch]:
     left = file.metadata.num_rows
     for group in range(file.num_row_groups):
-        for batch in file.iter_batches(BATCH, [group], columns, use_threads=False):
+        # An encoding can repeat in every row an id as long as its whole column.
+        longest = max(file.metadata.row_group(group).column(0).total_uncompressed_size, 1)
+        rows = max(min(BATCH, _LARGEST_BATCH // longest), 1)
+        for batch in file.iter_batches(rows, [group], columns, use_threads=False):
             if (left := left - len(batch)) < 0:
                 raise ValueError("it holds more rows than it claims")
             yield batch

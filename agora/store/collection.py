@@ -185,6 +185,7 @@ class Capture(Data):
         if self.lists and (longest := self.lists[-1]).totals and self._unchanged(longest):
             try:
                 totals.restore(longest.totals)
+                totals.result()
             except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
                 why = "it does not hold totals"
                 raise Part(self.root).damaged(longest.name, why) from None
@@ -210,7 +211,10 @@ class Capture(Data):
         return captured_episode(Part(self.root / EPISODES / name), name)
 
     def _statistics(self) -> Json:
-        return self.totals.result()
+        statistics = self.totals.result()
+        if key := wrong_in_statistics(statistics, self.schema, self.kind):
+            raise AgoraError(f"{self.root} is damaged: its episodes' {key} cannot be right")
+        return statistics
 
 
 class Dataset(Data):

@@ -1,4 +1,4 @@
-"""What a header, an episode's record and a dataset's statistics must hold to be believed.
+"""What a header, an episode's record and statistics must hold to be believed.
 
 A checksum shows that a file is as it was written, not that agora wrote it. So every size that a
 reader would allocate or loop over is bounded here, or checked against the files when they are read.
@@ -119,12 +119,17 @@ _OTHER_COUNTS = having(
 )
 
 _TOTALS: Fields = {**dict.fromkeys(("episodes", "ticks", "frames"), _COUNT), "digest": text}
+_SPLITS = dict_of(having(_TOTALS), one_of("train", "val", "test"))
 _STATISTICS: Fields = {
     **_TOTALS,
-    **dict.fromkeys(("bytes", "shards"), _COUNT),
+    "bytes": _COUNT,
     **dict.fromkeys(("themes", "events", "endings"), _COUNTS),
-    "splits": dict_of(having(_TOTALS)),
+}
+_DATASET_STATISTICS: Fields = {
+    "shards": _COUNT,
+    "splits": lambda splits: _SPLITS(splits) and len(splits) == 3,
     "empty_splits": list_of(text),
+    "shorter_than_stride": _COUNT,
 }
 _OWN_STATISTICS: Fields = {
     **_STATISTICS,
@@ -151,6 +156,7 @@ def wrong_in_header(header: Json) -> str | None:
         return "settings.stride"
     schema = {"action_names": {}} | header["schema"]
     key = first_wrong(schema, _OWN_SCHEMA if "tokens" in schema else _SCHEMA)
+    key = key or (None if schema["action_space"] else "action_space")
     return f"schema.{key}" if key else None
 
 
@@ -177,13 +183,19 @@ def wrong_in_record(record: Any) -> str | None:
     return None
 
 
-def wrong_in_statistics(statistics: Any, schema: Json) -> str | None:
+def wrong_in_statistics(statistics: Any, schema: Json, kind: str = "dataset") -> str | None:
     if type(statistics) is not dict:
         return "episodes"
     own = "tokens" in schema
-    if key := first_wrong(statistics, _OWN_STATISTICS if own else _OTHER_STATISTICS):
+    fields = _OWN_STATISTICS if own else _OTHER_STATISTICS
+    if key := first_wrong(
+        statistics, {**fields, **(_DATASET_STATISTICS if kind == "dataset" else {})}
+    ):
         return key
-    columns = statistics.get("actions")
     if own:
-        return None if "actions" not in statistics else "actions"
-    return "actions" if columns and columns.keys() != schema["action_space"].keys() else None
+        return "actions" if "actions" in statistics else None
+    if not statistics["episodes"]:
+        return None
+    if statistics["actions"].keys() != schema["action_space"].keys():
+        return "actions"
+    return None if statistics["agents"] else "agents"

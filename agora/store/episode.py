@@ -19,7 +19,7 @@ from agora.store.manifests import MANIFEST, Json
 from agora.store.parts import Part
 from agora.store.pictures import expand
 from agora.store.room import need_room
-from agora.store.streams import Stream, open_stream
+from agora.store.streams import Layout, Stream, open_stream
 from agora.store.tables import ARROW_ERRORS, Tables, column_names, read_blocks
 from agora.store.writer import FRAMES
 from agora.tokenize.scene import scenes
@@ -102,6 +102,10 @@ class Episode:
     def palette(self) -> np.ndarray | None:
         """uint8 (256, 3), where frames are stored as indices."""
         return self._stream(FRAMES).palette if self.has_frames else None
+
+    def layout(self, name: str) -> Layout:
+        """A stream's, once its file has borne out the record."""
+        return self._stream(name).layout
 
     def frames(
         self, view: int = 0, start: int = 0, stop: int | None = None, out: np.ndarray | None = None
@@ -195,7 +199,7 @@ class Episode:
         shape = (stop - start, len(self.agents), len(columns))
         need_room(8 * math.prod(shape), f"the actions of {stop - start:,} ticks")
         array = np.full(shape, np.nan)
-        with self._decoding():
+        with self.decoding():
             kept = table["id"].to_numpy() != 0 if self.has_scenes else slice(None)
             ticks, slots = (table[name].to_numpy()[kept] for name in ("tick", "slot"))
             for place, name in enumerate(columns):
@@ -220,7 +224,7 @@ class Episode:
             return self.read(name, blocks, columns)
         wanted = list(columns or known)
         table = self.read(name, blocks, list(dict.fromkeys(["tick", *wanted])))
-        with self._decoding():
+        with self.decoding():
             first, last = np.searchsorted(table["tick"].to_numpy(), [start, stop])
             return table.slice(first, last - first).select(wanted)
 
@@ -235,7 +239,7 @@ class Episode:
     def map(self) -> Record:
         """The map, with `ground`, `structure`, `solid` and `light` as arrays indexed [y, x]."""
         self._need_scenes("map")
-        with self._decoding():
+        with self.decoding():
             return map_from_table(self.read("map", [0], ["field", "values"]))
 
     def trajectories(self, start: int = 0) -> Iterator[Trajectory]:
@@ -261,6 +265,17 @@ class Episode:
         start, block = next(self._blocks_showing(tick, tick))
         return block.state(tick - start)
 
+    @contextlib.contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Round the use of tables that passed their checksums, and yet may hold anything."""
+        try:
+            yield
+        except (*ARROW_ERRORS, TypeError, AttributeError) as error:
+            raise AgoraError(
+                f"{self.part.folder} is damaged: the tables of episode {self.id} do not fit "
+                f"its record or each other ({error})"
+            ) from None
+
     def _need_scenes(self, what: str) -> None:
         if not self.has_scenes:
             raise AgoraError(
@@ -279,19 +294,8 @@ class Episode:
             yield self._starts[number], self._block(tables, level, number)
 
     def _block(self, tables: Tables, level: Record, number: int) -> Trajectory:
-        with self._decoding():
+        with self.decoding():
             return from_tables(tables, level, self._starts[number], self.record["blocks"][number])
-
-    @contextlib.contextmanager
-    def _decoding(self) -> Iterator[None]:
-        """Round the use of tables that passed their checksums, and yet may hold anything."""
-        try:
-            yield
-        except (*ARROW_ERRORS, TypeError, AttributeError) as error:
-            raise AgoraError(
-                f"{self.part.folder} is damaged: the tables of episode {self.id} do not fit "
-                f"its record or each other ({error})"
-            ) from None
 
     def _stream(self, name: str) -> Stream:
         if name not in self.streams:

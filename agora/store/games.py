@@ -9,18 +9,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from agora.errors import AgoraError
+from agora.store.descriptions import (
+    HIGHEST_RATE,
+    LARGEST_ROW,
+    MOST_ACTION_COLUMNS,
+    MOST_ACTION_VALUES,
+    MOST_STREAMS,
+)
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
 from agora.store.pictures import LONGEST_SIDE
 from agora.store.schema import claim, read_header
 from agora.store.states import STATE_PLACES
-from agora.store.streams import LARGEST_ROW, Layout
+from agora.store.streams import Layout
 from agora.store.writer import FRAMES
 
-MOST_STREAMS = 16
-MOST_ACTION_COLUMNS = 1024
-MOST_ACTION_VALUES = 1 << 31
-HIGHEST_RATE = 100_000
 ACTION_PLACES = {"episode": "string", "tick": "int32", "slot": "int16"}
 ACTION_RESULTS = {"reward": "double", "terminated": "bool", "truncated": "bool"}
 

@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from agora.errors import AgoraError
 from agora.store.coverage import Moments
+from agora.store.descriptions import MOST_TICKS
 from agora.store.drafts import Draft
 from agora.store.folders import Folder
 from agora.store.games import Game
@@ -38,7 +39,6 @@ from agora.store.writer import EPISODES, content_digest
 
 AGENT = "agent"
 """The name of a game's only agent."""
-MOST_TICKS = (1 << 31) - 2
 
 _BLOCK_TICKS, _BLOCK_CELLS = 1024, 1 << 19
 _THREADS = 2

@@ -10,13 +10,12 @@ import numpy as np
 import pyarrow as pa
 
 from agora.errors import AgoraError
+from agora.store.descriptions import MOST_ENTITIES, STATE_TYPES
 from agora.store.table_writer import TablesDigest, values_to_arrow
 
 STATE_PLACES = {"episode": "string", "tick": "int32", "slot": "int16", "entity": "string"}
 MOST_COLUMNS = 1024
-MOST_ENTITIES = 30_000
 
-_WIDENING = ("null", "bool", "int64", "double", "string")
 _TYPES = {type(None): "null", bool: "bool", int: "int64", float: "double", str: "string"}
 _EXACT = 1 << 53
 """A double holds every whole number up to this."""
@@ -27,7 +26,7 @@ Columns = dict[str, list[Any]]
 
 def wider(first: str, second: str) -> str:
     """The type that holds the values of two others."""
-    return max(first, second, key=_WIDENING.index)
+    return max(first, second, key=STATE_TYPES.index)
 
 
 def conform(table: pa.Table, types: Mapping[str, str]) -> pa.Table:
@@ -144,7 +143,7 @@ class StateLog:
                 raise AgoraError(f"state column {name!r} has text that is not Unicode") from None
         if "double" in found and (name in huge or name in self._huge):
             raise AgoraError(_TOO_LARGE.format(name))
-        return max(found, key=_WIDENING.index, default="null")
+        return max(found, key=STATE_TYPES.index, default="null")
 
     def _seat(self, entities: list[str | None], agents: Mapping[str, int]) -> list[int]:
         """An agent has its own slot. Another entity keeps a later one while it is there."""

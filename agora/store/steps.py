@@ -8,14 +8,13 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from agora.errors import AgoraError
+from agora.store.descriptions import MOST_AGENTS, MOST_VIEWS
 from agora.store.manifests import Json
 from agora.store.streams import CHUNK_ROWS, Layout
 
 Pictures: TypeAlias = Mapping[str, "Sequence[np.ndarray] | np.ndarray"]
 """For each stream, a picture for each view."""
 
-MOST_AGENTS = 1024
-MOST_VIEWS = 64
 LARGEST_TICK = 1 << 27
 """Bytes in the pictures of one tick. A chunk of each is held in memory."""
 LARGEST_METADATA = 1 << 20

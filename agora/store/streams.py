@@ -17,7 +17,6 @@ import xxhash
 import zstandard
 
 from agora.store.checks import list_of, text, whole
-from agora.store.descriptions import LARGEST_ROW as LARGEST_ROW
 from agora.store.descriptions import is_layout
 from agora.store.manifests import Json
 from agora.store.parts import Part

@@ -11,6 +11,7 @@ import pyarrow.parquet as pq
 
 from agora.store.manifests import LARGEST_DOCUMENT
 from agora.store.parts import Part
+from agora.store.remote.files import Download
 from agora.store.room import need_room
 
 Tables: TypeAlias = dict[str, pa.Table]
@@ -39,7 +40,7 @@ def read_blocks(
         with (
             pa.OSFile(folder.path(file_name))
             if folder.local
-            else _Ranges(part, file_name, size) as file
+            else Download(functools.partial(part.fetch, file_name), size) as file
         ):
             return footer.read(file, blocks, columns, pre_buffer=not folder.local)
     except ARROW_ERRORS as error:
@@ -126,28 +127,6 @@ def _spelled_out(column: pa.ChunkedArray) -> pa.ChunkedArray:
                 raise ValueError(f"its text would unpack to over {LARGEST_BLOCK >> 30} GiB")
         pieces.append(chunk.dictionary_decode())
     return pa.chunked_array(pieces, pa.string())
-
-
-class _Ranges(io.RawIOBase):
-    """A remote file that fetches only what is asked for, where fsspec's would read ahead."""
-
-    def __init__(self, part: Part, name: str, size: int) -> None:
-        self._part, self._name, self._size, self._position = part, name, size, 0
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        self._position = offset + (0, self._position, self._size)[whence]
-        return self._position
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._part.fetch(self._name, self._position, self._size if size < 0 else size)
-        self._position += len(data)
-        return data
 
 
 def _footer(part: Part, file_name: str) -> Footer:
