@@ -24,7 +24,7 @@ from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
 
 sys.path.insert(0, str(Path(__file__).parent.parent))
-from tests.s3 import ABSENT, Server  # noqa: E402
+from tests.s3 import ABSENT, Server
 
 LENGTH = 8
 

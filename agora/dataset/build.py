@@ -43,7 +43,7 @@ def build_dataset(
 
     `episodes` names the only ones to add, and `skip` some to leave out. Neither binds a later call.
     """
-    root, captures = Folder.at(path), list(_open_captures(sources))
+    root, captures = Folder.at(path).uncached(), list(_open_captures(sources))
     check_one_game(captures, root, config)
     settings = config.settings() | {"frame_size": frame_size(captures, config)}
     if captures[0].has_scenes:
@@ -65,13 +65,13 @@ def build_dataset(
                 write_index(root, config, plan.order, progress)
             finally:
                 sweep(root)
-    return open_data(root)
+    return open_data(path)
 
 
 def _open_captures(sources: Sequence[Location]) -> Iterator[Data]:
     if not sources:
         raise AgoraError("name at least one capture")
-    for data in map(open_data, sources):
+    for data in (open_data(Folder.at(source).uncached()) for source in sources):
         if data.kind != "capture":
             raise AgoraError(f"{data.root} is a dataset: build from the captures that it came from")
         if not len(data):

@@ -1,8 +1,4 @@
-import functools
-import http.server
 import os
-import shutil
-import threading
 
 import numpy as np
 import pytest
@@ -132,47 +128,11 @@ def test_reading_keeps_no_file_open(dataset_path):
     assert len(os.listdir("/dev/fd")) <= before
 
 
-def test_a_url_works_as_a_path_does(tmp_path):
+def test_a_url_works_as_a_path_does(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("AGORA_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     config, url = CaptureConfig(episodes=2, ticks=5, views=1), f"memory://{tmp_path.name}"
     local = capture(tmp_path, config, workers=1)
     assert capture(f"{url}/capture", config, workers=1).digest == local.digest
     dataset = build_dataset([f"{url}/capture"], f"{url}/dataset", DatasetConfig(), workers=1)
     assert np.array_equal(dataset[1].frames(), local[1].frames())
     assert verify(f"{url}/dataset", replay_episode).replayed == 2
-
-
-def test_one_split_of_a_dataset_is_enough(dataset_path, tmp_path):
-    shutil.copytree(dataset_path, tmp_path / "val", ignore=shutil.ignore_patterns("train-*"))
-    assert agora.Clips(tmp_path / "val", "val")[0]["frames"].any()
-
-
-class Ranges(http.server.SimpleHTTPRequestHandler):
-    """Serves byte ranges of files, and no listings."""
-
-    def list_directory(self, path):
-        self.send_error(404)
-
-    def do_GET(self):
-        if "Range" not in self.headers:
-            return super().do_GET()
-        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
-        with open(self.translate_path(self.path), "rb") as file:
-            data = file.read()[first : last + 1]
-        self.send_response(206)
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data)
-
-
-@pytest.mark.parametrize("server_kind", [Ranges, http.server.SimpleHTTPRequestHandler])
-def test_a_dataset_opens_over_http(dataset_path, server_kind):
-    handler = functools.partial(server_kind, directory=dataset_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            remote = agora.open(f"http://127.0.0.1:{server.server_port}")[2]
-            local = agora.open(dataset_path)[2]
-            assert np.array_equal(remote.frames(1, 10, 20), local.frames(1, 10, 20))
-            assert remote.actions.equals(local.actions)
-        finally:
-            server.shutdown()

@@ -29,7 +29,7 @@ def export(
     `out` appears whole or not at all. The same call finishes an interrupted export, and leaves a
     finished one alone.
     """
-    data = open_data(path)
+    data = open_data(Folder.at(path).uncached())
     source = {"source_digest": data.digest, "source_rate": data.rate}
     if not (root := Folder.at(out)).local:
         make = functools.partial(export, path, config=config, progress=progress)
