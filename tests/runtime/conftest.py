@@ -1,6 +1,7 @@
 import pytest
 
 from agora.runtime.training import layers_feed
+from agora.runtime.training.simulation_feed import SimulationFeed
 from agora.runtime.training.train import TrainConfig, train
 from tests.once import made_once
 
@@ -8,7 +9,9 @@ from tests.once import made_once
 @pytest.fixture(scope="session")
 def sim_run(state_dataset_path, tmp_path_factory):
     """`small`, trained just long enough to walk and to meet walls."""
-    return _trained(tmp_path_factory, "sim", state_dataset_path, kind="sim", steps=250)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(SimulationFeed, "validation_steps", 4)
+        return _trained(tmp_path_factory, "sim", state_dataset_path, kind="sim", steps=250)
 
 
 @pytest.fixture(scope="session")
