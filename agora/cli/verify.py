@@ -98,6 +98,8 @@ def _verdict(report: "Report", replay: bool) -> str:
         verdict = f"{len(report.damaged):,} of {count:,} episodes are damaged"
     elif len(report.problems) > len(absent):
         verdict = "damaged"
+    elif absent and not count:
+        verdict = "no episode is here"
     else:
         verdict = f"all {count:,} episodes {'here ' * bool(absent)}are intact"
     for split, episodes in absent.items():

@@ -1,5 +1,6 @@
 """What every repair shares: having the folder to itself, and keeping whatever it takes out."""
 
+import contextlib
 import os
 import secrets
 from collections.abc import Callable, Iterable, Mapping
@@ -37,6 +38,9 @@ def repair(
         raise AgoraError(f"{root} is on a web server, which cannot be repaired: download it first")
     found = verify(root, replay, progress)
     if not found.problems:
+        if root.exists(PARTIAL):  # A repair may have been killed after its last real step.
+            with contextlib.suppress(AgoraError), sole_writer(root):
+                sweep(root)
         return found
     with root.writing(), sole_writer(root):
         sweep(root)

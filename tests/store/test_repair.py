@@ -53,6 +53,7 @@ def nothing_lost(before, path):
 
 
 def test_an_intact_folder_is_left_alone(original, copy):
+    shutil.copytree(episodes(copy)[0], copy / "partial/of-a-killed-repair")
     report = result_of("verify", copy, "--repair")
     assert report["ok"] and not report["repaired"] and contents(copy) == contents(original)
 
