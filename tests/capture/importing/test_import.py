@@ -146,6 +146,9 @@ def test_cutting_resuming_and_refusing(command, tmp_path, videos):
     assert contents(out) == before
     shutil.rmtree(out / "episodes" / data.ids[2])
     assert result_of(*arguments)["digest"] == summary["digest"]
+    (out / "episodes" / data.ids[0] / "actions.parquet").unlink()
+    assert result_of("verify", out, "--repair")["set_aside"] == [data.ids[0]]
+    assert result_of(*arguments)["digest"] == summary["digest"]
     assert result_of("verify", out)["ok"]
     assert result_of("build-dataset", out, "--out", tmp_path / "d", "--workers", 1)["episodes"] == 4
 
