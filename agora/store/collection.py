@@ -24,7 +24,7 @@ from agora.store.finished import FINISHED as FINISHED
 from agora.store.finished import Finished, list_names, listed_ids, read_lists, replace_lists
 from agora.store.folders import Folder, Location
 from agora.store.ids import Ids
-from agora.store.manifests import MANIFEST, Json, inside
+from agora.store.manifests import MANIFEST, Json, inside, is_name
 from agora.store.parts import Part
 from agora.store.schema import read_header
 from agora.store.states import STATE_PLACES
@@ -362,10 +362,10 @@ def _fetched(fetch: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[R
 
 
 def _names(folder: Folder) -> Iterator[str]:
-    """What a folder shows, in any order, and on a disk without holding all of it."""
+    """The names that could be ids, in any order, and on a disk without holding all of it."""
     if not folder.local:
-        yield from (name for name in folder.names() if not name.startswith("."))
+        yield from filter(is_name, folder.names())
         return
     if folder.exists():
         with folder.reading(""), os.scandir(folder.url) as entries:
-            yield from (entry.name for entry in entries if not entry.name.startswith("."))
+            yield from filter(is_name, (entry.name for entry in entries))

@@ -17,7 +17,7 @@ from agora.store.episode import Episode
 from agora.store.finished import FINISHED, list_names, newest_list, read_list
 from agora.store.folders import Folder, Location
 from agora.store.ids import Ids
-from agora.store.manifests import MANIFEST, Json
+from agora.store.manifests import MANIFEST, Json, is_name
 from agora.store.parts import Part
 from agora.store.progress import SILENT, Progress
 from agora.store.schema import HEADER, LaterFormatError, read_header
@@ -161,7 +161,7 @@ def _verify_dataset(
         progress.advance(len(positions))
     # A build that was stopped leaves shards that the index lacks, and the next one keeps them.
     for name in sorted(others):
-        if not name.startswith(".") and (only is None or name in only):
+        if is_name(name) and (only is None or name in only):
             episodes = _check_shard(Part(folder / name), [], report, replay)
             report.episodes += 0 if data else len(episodes)
     if not data:

@@ -120,6 +120,15 @@ def test_the_root_of_a_capture_is_restored(original, copy, pattern, harm):
     assert contents(copy) == contents(original)
 
 
+def test_a_stray_folder_does_not_spoil_the_list(original, copy):
+    shutil.copytree(episodes(copy)[0], copy / "episodes/a copy (1)")
+    (copy / os.fsdecode(b"episodes/\xff")).touch()
+    delete(copy / "finished.json")
+    shutil.rmtree(episodes(copy)[1])
+    assert len(result_of("verify", copy, "--repair")["repaired"]) == 2
+    assert agora.open(copy).digest == agora.open(original).digest
+
+
 def test_with_no_header_nothing_is_touched(copy):
     delete(copy / "agora.json")
     delete(episodes(copy)[0] / "map.parquet")
