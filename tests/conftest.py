@@ -19,7 +19,14 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A shell starts background jobs with Ctrl-C ignored, and their children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
-FIRST = ("runtime/test_evaluation.py", "test_scaling.py", "test_farm.py", "benchmark", "runtime/")
+FIRST = (
+    "runtime/test_evaluation.py",
+    "test_scaling.py",
+    "test_farm.py",
+    "clusters/",
+    "benchmark",
+    "runtime/",
+)
 
 
 def pytest_collection_modifyitems(items):

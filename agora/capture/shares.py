@@ -94,7 +94,7 @@ def _present(folder: Folder, suffix: str, numbers: range) -> Iterator[int]:
             one for one in numbers if folder.exists(f"{episode_id(one, suffix)}/{MANIFEST}")
         )
         return
-    for name in _scan(folder) if folder.local else folder.holding(MANIFEST):
+    for name in _candidates(folder):
         digits = name.partition("-")[0]
         number = int(digits) if digits.isdecimal() else -1
         if number in numbers and name == episode_id(number, suffix):
@@ -102,6 +102,11 @@ def _present(folder: Folder, suffix: str, numbers: range) -> Iterator[int]:
                 yield number
 
 
-def _scan(folder: Folder) -> Iterator[str]:
+def _candidates(folder: Folder) -> Iterator[str]:
+    """One at a time: on a disk every name, and behind a URL those that have a manifest."""
+    if not folder.local:
+        places = (name.partition("/") for name, _ in folder.store.walk(folder.url))
+        yield from (name for name, _, rest in places if rest == MANIFEST)
+        return
     with folder.reading(""), os.scandir(folder.url) as entries:
         yield from (entry.name for entry in entries)

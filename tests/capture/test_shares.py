@@ -72,6 +72,13 @@ def test_parts_beyond_the_episodes_have_nothing_to_do(tmp_path):
     assert capture_part(tmp_path / "out", TINY, Share(30, 40))["complete"]
 
 
+def test_parts_fill_a_bucket(s3, tmp_path):
+    url = s3.url("parts")
+    shares = (Share(1, 2), Share(0, 20), Share(0, 2))
+    assert [capture_part(url, TINY, share)["complete"] for share in shares] == [False, False, True]
+    assert agora.open(url).digest == capture(tmp_path, TINY, workers=1).digest
+
+
 def test_an_extension_in_parts_keeps_the_record_of_what_was_finished(tmp_path):
     lost = capture(tmp_path, TINY, workers=1)[1].part.folder.url
     shutil.rmtree(lost)
