@@ -8,6 +8,7 @@ import time
 import psutil
 
 import agora
+from agora.capture.clusters import sweeper
 from agora.capture.config import CaptureConfig
 from agora.capture.run import capture
 from tests.commands import contents, start
@@ -83,7 +84,7 @@ def test_a_killed_driver_leaves_no_process_or_temporary_folder(tmp_path):
         assert process.poll() is None, process.communicate()
         time.sleep(0.1)
     children = psutil.Process(process.pid).children(recursive=True)
-    (folder,) = [one.cmdline()[-1] for one in children if one.name() == "sh"]
+    (folder,) = [one.cmdline()[-1] for one in children if sweeper.__file__ in one.cmdline()]
     assert os.path.isdir(folder)
     process.kill()
     process.communicate()

@@ -3,21 +3,18 @@
 import contextlib
 import logging
 import os
-import re
 import secrets
-import subprocess
 import tempfile
 from collections.abc import Collection, Iterator
 from typing import Any
 
 from agora.capture.clusters.on_ray import RayCluster
+from agora.capture.clusters.sweeper import swept
 from agora.errors import AgoraError
 from agora.store.manifests import Json
 
 LONGEST_TEMPORARY_PATH = 39
 """In bytes. Ray puts its sockets under this folder, and their paths are limited."""
-
-_AGENT = re.compile(r"/agent\.py|/agent/main\.py|^ray::\w+Agent")
 
 
 class _PrivateCluster(RayCluster):
@@ -70,7 +67,7 @@ def private_ray(workers: int) -> Iterator[RayCluster]:
     if len(os.fsencode(f"{parent}/agora-12345678")) > LONGEST_TEMPORARY_PATH:
         parent = "/tmp"
     folder = tempfile.mkdtemp(prefix="agora-", dir=parent)
-    with _sweeper(folder) as sweeper:
+    with swept(folder):
         try:
             ray.init(
                 address="local",
@@ -84,38 +81,9 @@ def private_ray(workers: int) -> Iterator[RayCluster]:
                 logging_level=logging.ERROR,
                 log_to_driver=False,
             )
-            print(*_agents(), file=sweeper.stdin, flush=True)
             yield _PrivateCluster(ray)
         except ray.exceptions.RayError:
             _check_alive()
             raise
         finally:
             ray.shutdown()
-            print(file=sweeper.stdin)
-
-
-def _sweeper(folder: str) -> subprocess.Popen[str]:
-    """Removes Ray's folder once its input closes, which it does even if this process is killed.
-
-    It also ends the processes named on the last line that it was sent: Ray's agents outlive a
-    killed driver, where its other processes do not.
-    """
-    script = 'while read line; do ids=$line; done; [ -z "$ids" ] || kill -9 $ids; rm -rf "$1"'
-    return subprocess.Popen(
-        ["/bin/sh", "-c", script, "sh", folder],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-        text=True,
-        start_new_session=True,
-    )
-
-
-def _agents() -> Iterator[int]:
-    import psutil  # Ray ships it
-
-    for process in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            command = " ".join(process.cmdline()[:3])
-            if _AGENT.search(command) and psutil.Process(process.ppid()).name() == "raylet":
-                yield process.pid
