@@ -32,8 +32,6 @@ Spec = str | os.PathLike[str]
 Network = TypeVar("Network", bound="nn.Module")
 LARGEST_COUNTS = {"depth": 1000, "size": LONGEST_SIDE}
 LARGEST_COUNT = 1 << 24
-MOST_COMPUTED = 1 << 26
-"""Numbers in a network that its weights do not hold. The rest can be no larger than that file."""
 
 
 def world_factory(spec: Spec) -> Maker:
@@ -138,8 +136,6 @@ def load_network(
         _check_counts(settings)
         with torch.device("meta"), warnings.catch_warnings(action="ignore"):
             network = build(settings)
-        if (computed := sum(buffer.numel() for buffer in network.buffers())) > MOST_COMPUTED:
-            raise ValueError(f"they call for a table of {computed:,} numbers")
     except Exception as error:  # PyTorch refuses sizes in many ways.
         reason = str(error).partition("\n")[0][:200]
         raise AgoraError(f"{run} has model settings that make no sense: {reason}") from None

@@ -177,8 +177,8 @@ def test_a_config_that_does_not_fit_is_named(change, message, sim_run, tmp_path)
         load_world(run)
 
 
-@pytest.mark.parametrize(("scale", "message"), [(1000, "size is"), (51, "call for a table")])
-def test_huge_frames_that_fit_the_weights_are_refused(scale, message, flow_run, tmp_path):
+@pytest.mark.parametrize(("scale", "message"), [(1000, "size is"), (51, "do not fit")])
+def test_a_config_for_huge_frames_is_refused(scale, message, flow_run, tmp_path):
     run = shutil.copytree(flow_run, tmp_path / "run")
     config = json.loads((run / CONFIG).read_text())
     config["model"]["size"] = [side * scale for side in config["model"]["size"]]
