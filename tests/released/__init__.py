@@ -1,0 +1,1 @@
+"""What each released format version wrote. A folder here is never changed once it is released."""
