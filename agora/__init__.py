@@ -1,5 +1,6 @@
 """A toolkit for multi-agent world models. Only what this module exports is public."""
 
+import contextlib
 import importlib
 from typing import TYPE_CHECKING, Any
 
@@ -43,7 +44,10 @@ def __getattr__(name: str) -> Any:
     if name not in _EXPORTS:
         raise AttributeError(f"module 'agora' has no attribute {name!r}")
     module, _, attribute = _EXPORTS[name].partition(":")
-    return getattr(importlib.import_module(module), attribute)
+    from agora.errors import needing_extra
+
+    with needing_extra("train") if module.startswith("agora.prowl") else contextlib.nullcontext():
+        return getattr(importlib.import_module(module), attribute)
 
 
 def __dir__() -> list[str]:

@@ -20,8 +20,8 @@ from agora.capture.readings import (
     pictures_of,
 )
 from agora.errors import AgoraError
-from agora.store.collection import mark_finished
 from agora.store.drafts import sweep
+from agora.store.finishing import mark_finished
 from agora.store.folders import Folder, Location
 from agora.store.games import Game, begin_recording, check_rate, check_streams, layout_of
 from agora.store.manifests import Json

@@ -12,9 +12,9 @@ from agora.capture.config import LIMITS, CaptureConfig, episode_id, id_suffix
 from agora.capture.episodes import EpisodeSource
 from agora.errors import AgoraError, UnavailableError
 from agora.store.checks import first_wrong, list_of, text, whole
-from agora.store.collection import drop_finished, mark_finished
 from agora.store.drafts import SET_ASIDE, put_file, scratch_in
 from agora.store.finished import FINISHED, LISTS, list_names
+from agora.store.finishing import drop_finished, mark_finished
 from agora.store.folders import Folder
 from agora.store.manifests import MANIFEST, Json, read_document, unseal
 from agora.store.parts import Part

@@ -17,8 +17,9 @@ from agora.capture.farm import allowed_cores, run_farm
 from agora.capture.plugins import Plugin
 from agora.capture.shares import WHOLE, Missing, Share, is_complete, is_stored, summarize_share
 from agora.errors import AgoraError, needing_extra
-from agora.store.collection import Data, expect_episodes, mark_finished
+from agora.store.collection import Data
 from agora.store.drafts import sweep
+from agora.store.finishing import expect_episodes, mark_finished
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress, readable_size

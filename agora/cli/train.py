@@ -14,6 +14,8 @@ MODELS = {
     "renderer": "Train a renderer.",
     "decoder": "Train an action decoder.",
 }
+_ONLY_FOR = {"flow": "renderer", "decoder": "decoder"}
+"""The kind of model, by the word that begins a flag's help."""
 
 
 @click.group("train")
@@ -109,10 +111,18 @@ def model(dataset: str, out: str | None, dry_run: bool, as_json: bool, **setting
         show(result, as_json, "\n  ".join([heading, *details]))
 
 
-for _kind, _summary in MODELS.items():
-    _command = copy.copy(model)
-    _command.name, _command.short_help = _kind, _summary
-    command.add_command(_command)
+def _model_command(kind: str) -> click.Command:
+    """Its help leaves out the other kinds' flags. Given anyway, they are refused by name."""
+    result = copy.deepcopy(model)
+    result.name, result.short_help = kind, MODELS[kind]
+    for option in result.params:
+        if isinstance(option, click.Option):
+            option.hidden = _ONLY_FOR.get((option.help or "").partition(":")[0], kind) != kind
+    return result
+
+
+for _kind in MODELS:
+    command.add_command(_model_command(_kind))
 
 
 @command.command("agents", short_help="Train the monster and companion policies.")

@@ -8,6 +8,7 @@ import numpy as np
 
 from agora.engine.atlas import Atlas, shipped
 from agora.engine.blit import CANVAS_WIDTH, DARKNESS_SIZE, LANES, Sheet, blit, lay_out
+from agora.engine.colours import expand
 from agora.tokenize.placement import MOST_PLACEMENTS, PLACEMENT, place
 from agora.tokenize.tokens import HEIGHT, WIDTH, as_scenes
 from agora.world.kernel import kernel
@@ -16,7 +17,11 @@ from agora.world.records import Records, zeros
 
 def draw(scene: np.ndarray) -> np.ndarray:
     """The engine's picture of scene tokens: (..., 342, F) to uint8 (..., 480, 640, 3)."""
-    return np.take(shipped().palette, draw_indices(scene), axis=0)
+    indices = draw_indices(scene)
+    frames = np.empty((*indices.shape, 3), np.uint8)
+    pictures = frames.reshape(-1, HEIGHT, WIDTH, 3)
+    expand(indices.reshape(-1, HEIGHT, WIDTH), shipped().palette, pictures)
+    return frames
 
 
 def draw_indices(scene: np.ndarray, atlas: Atlas | None = None) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from agora.engine.drawing import EngineRenderer
 from agora.errors import AgoraError
 from agora.store.manifests import Json
-from agora.store.pictures import LONGEST_SIDE, expand, resize
+from agora.store.pictures import LONGEST_SIDE, resize
 from agora.store.schema import OWN_ACTIONS
 from agora.store.stream_writer import StreamWriter
 from agora.store.streams import CHUNK_ROWS, Layout, picture_layout
@@ -18,14 +18,16 @@ from agora.world.trajectory import Trajectory
 MOST_A_CALL = 256
 
 
-def shown_ticks(block: Trajectory, tick: int, stride: int = 1) -> Iterator[np.ndarray]:
+def shown_ticks(
+    block: Trajectory, tick: int, stride: int = 1, chunk_rows: int = CHUNK_ROWS
+) -> Iterator[np.ndarray]:
     """The ticks of a block that add a frame, in pieces that end where chunks do.
 
     The block starts at `tick` of its episode, and the result counts from the block's start.
     """
     frame, stop = tick // stride + 1 if tick else 0, (tick + block.ticks) // stride + 1
     while frame < stop:
-        end = min(stop, frame - frame % CHUNK_ROWS + CHUNK_ROWS)
+        end = min(stop, frame - frame % chunk_rows + chunk_rows)
         yield np.arange(frame, end) * stride - tick
         frame = end
 
@@ -91,12 +93,9 @@ def for_each_view(actions: np.ndarray, slots: Sequence[int]) -> np.ndarray:
 def engine_pictures(scene: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     """The engine's pictures of scenes (N, 342, F) at any size: uint8 (N, H, W, 3)."""
     renderer = EngineRenderer()
-    indices = renderer.draw_indices(scene)
-    if tuple(size) != renderer.size:
-        return resize(indices, size, renderer.palette)
-    frames = np.empty((*indices.shape, 3), np.uint8)
-    expand(indices, renderer.palette, frames)
-    return frames
+    if tuple(size) == renderer.size:
+        return renderer.draw(scene)
+    return resize(renderer.draw_indices(scene), size, renderer.palette)
 
 
 class Camera:
@@ -108,7 +107,7 @@ class Camera:
         renderer.reset()
 
     def film(self, block: Trajectory, tick: int) -> None:
-        for ticks in shown_ticks(block, tick):
+        for ticks in shown_ticks(block, tick, chunk_rows=self._stream.layout.chunk_rows):
             if self._renderer.reads == "actions":
                 self._film_actions(block, ticks)
                 continue

@@ -1,7 +1,6 @@
 """Opening a capture or a dataset."""
 
 import array
-import contextlib
 import functools
 import itertools
 import operator
@@ -11,17 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, overload
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from agora.errors import AgoraError, UnavailableError
-from agora.store.catalog import SPLITS as SPLITS
-from agora.store.catalog import Catalog
+from agora.store.catalog import SPLITS, Catalog
 from agora.store.coverage import Totals
 from agora.store.descriptions import wrong_in_statistics
 from agora.store.episode import Episode
-from agora.store.finished import FINISHED as FINISHED
-from agora.store.finished import Finished, list_names, listed_ids, read_lists, replace_lists
+from agora.store.finished import Finished, listed_ids, read_lists
 from agora.store.folders import Folder, Location
 from agora.store.ids import Ids
 from agora.store.manifests import MANIFEST, Json, inside, is_name
@@ -240,12 +235,6 @@ class Dataset(Data):
         self.ids = self._catalog.ids
         self._shards: dict[int, Part] = {}
 
-    @functools.cached_property
-    def index_table(self) -> pa.Table:
-        """All of the index, which takes far more memory than the rest of this object."""
-        file = pq.ParquetFile(pa.BufferReader(self.part.read(self.index_name)))
-        return file.read(use_threads=False)
-
     def shards(self) -> Iterator[tuple[Part, list[int]]]:
         """Each shard, with the positions of its episodes."""
         numbers = self._catalog.rows["shard"]
@@ -303,41 +292,6 @@ def captured_episode(part: Part, name: str) -> Episode:
     if episode.id != name:
         raise part.damaged(MANIFEST, f"it belongs to episode {episode.id}")
     return episode
-
-
-def mark_finished(root: Folder) -> Data:
-    """List a capture's episodes in FINISHED, and return it opened. Any number may do so at once."""
-    ids = Ids.of([])
-    while True:
-        data, totals = Capture(root, read_header(root)), None
-        ids = data.ids | ids if ids else data.ids
-        with contextlib.suppress(AgoraError):  # the ids are listed even if an episode is damaged
-            totals = data.totals.saved() if len(ids) == len(data) else None
-        name = replace_lists(root, [one.name for one in data.lists], ids, totals)
-        if list_names(root) == [name]:
-            return data
-
-
-def finished_ids(root: Folder) -> Ids:
-    """The episodes that a capture had when a command last finished, so that a loss is noticed."""
-    return listed_ids(read_lists(root))
-
-
-def drop_finished(root: Folder, ids: Iterable[str] = ()) -> None:
-    """Forget some episodes, all totals, and any list that is damaged."""
-    old, listed = list_names(root), listed_ids(read_lists(root, skip_damaged=True))
-    if old or root.exists(FINISHED):
-        replace_lists(root, old, listed - Ids.of(ids), None)
-
-
-def expect_episodes(root: Folder, ids: Iterable[str]) -> None:
-    """Forget totals that count any of these, since one that is recorded again may differ.
-
-    On a disk, the times of the manifests tell.
-    """
-    lists = [] if root.local else read_lists(root)
-    if any(one.totals for one in lists) and Ids.of(ids).among(listed := listed_ids(lists)).any():
-        replace_lists(root, [one.name for one in lists], listed, None)
 
 
 def stored_ids(root: Folder, finished: Ids) -> Ids:

@@ -1,5 +1,6 @@
 """Manifests: JSON that carries its own checksum, and lists a folder's files with theirs."""
 
+import codecs
 import json
 import os
 import re
@@ -36,7 +37,9 @@ def unseal(folder: Folder, name: str) -> Json:
     """What was sealed in a file, if no bit of it has changed."""
     data = read_document(folder, name)
     document = _checked(data, folder.path(name))
-    # The checksum is of the values, and 1e-05 has the same value as 1E-05.
+    # The checksum is of the values, and 1e-05 has the same value as 1E-05. What an editor or git
+    # adds in saving a file is no flipped bit.
+    data = data.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").rstrip()
     if data != json.dumps(document, indent=1 if data[1:2] == b"\n" else None).encode():
         raise AgoraError(
             f"{folder.path(name)} is damaged: its values are intact, but not spelled as they "
@@ -93,18 +96,17 @@ def listed_files(manifest: Json, where: str) -> dict[str, Json]:
 def check_links(folder: Folder, name: str) -> None:
     """Refuse a listed file that a symbolic link puts outside its folder.
 
-    A download cache links every file to a folder of blobs, so a link may also lead to wherever the
-    manifest itself really is.
+    Download caches, git-annex and DVC make every file a link, so a folder whose manifest is one
+    may hold others. Whatever they lead to must still have the checksum that the manifest gives.
     """
     if not folder.local:
         return
     step = name
     while step and not os.path.islink(folder.path(step)):
         step = step.rpartition("/")[0]
-    if step:
-        real, path = os.path.realpath, folder.path(name)
-        homes = real(folder.url), os.path.dirname(real(folder.path(MANIFEST)))
-        if not real(path).startswith(tuple(os.path.join(home, "") for home in homes)):
+    if step and not os.path.islink(folder.path(MANIFEST)):
+        path, home = folder.path(name), os.path.join(os.path.realpath(folder.url), "")
+        if not os.path.realpath(path).startswith(home):
             raise AgoraError(f"{path} is damaged: it is a link that leads out of its folder")
 
 

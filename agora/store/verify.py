@@ -21,7 +21,7 @@ from agora.store.manifests import MANIFEST, Json, is_name
 from agora.store.parts import Part
 from agora.store.progress import SILENT, Progress
 from agora.store.schema import HEADER, LaterFormatError, read_header
-from agora.store.streams import CHUNK_ROWS, open_stream
+from agora.store.streams import open_stream
 from agora.store.writer import EPISODES
 
 Replay = Callable[[Episode], "str | None"]
@@ -276,10 +276,8 @@ def _readable(episode: Episode, file_name: str) -> bool:
             for block in range(len(episode.record["blocks"])):
                 episode.read(name, [block])
         elif name in episode.streams:
-            stream, place = open_stream(episode.part, name), episode.streams[name]
-            for row in range(place["row"], place["row"] + place["rows"], CHUNK_ROWS):
-                for view in range(stream.views):
-                    stream.chunk(row // CHUNK_ROWS, view)
+            for _ in open_stream(episode.part, name).chunks_of(episode.streams[name]):
+                pass
     except AgoraError:
         return False
     return True

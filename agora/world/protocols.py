@@ -53,5 +53,5 @@ class Renderer(Protocol):
         """The next K = `frames_per_call` frames of V views: uint8 (V, K, H, W, 3).
 
         `inputs` is each frame's scene, int16 (V, K, 342, F), or everyone's move, aim and button
-        on the tick that led to it, (V, K, 20, 3).
+        on the tick that led to it, (V, K, 20, 3), in which view v follows the agent at index v.
         """

@@ -34,7 +34,7 @@ class LedgerWorld(ABC):
         check_actions(actions, len(states))
         outcomes = self.decide_all(states, actions)
         check_outcomes(outcomes, len(states))
-        _apply_all(states, outcomes)
+        apply_all(states, outcomes)
         return outcomes
 
     def restore(self, state: State) -> None:
@@ -54,6 +54,6 @@ class LedgerWorld(ABC):
 
 
 @kernel
-def _apply_all(states: Records, outcomes: Records) -> None:
+def apply_all(states: Records, outcomes: Records) -> None:
     for world in range(len(states)):
         apply(states[world], outcomes[world])

@@ -12,8 +12,8 @@ import agora
 from agora.capture.config import CaptureConfig
 from agora.capture.run import capture, capture_part
 from agora.capture.shares import WHOLE, Missing, Share
-from agora.store.collection import finished_ids
 from agora.store.drafts import Draft, sweep
+from agora.store.finished import listed_ids, read_lists
 from agora.store.folders import Folder
 from agora.store.parts import Part
 from agora.store.verify import verify
@@ -36,7 +36,7 @@ def test_each_part_sums_up_its_own_and_only_the_last_finishes(tmp_path):
     arguments = ("--episodes", 5, "--forks", 3, "--ticks", 2, "--views", 2, "--workers", 1)
     whole, parts = result_of("capture", tmp_path / "one", *arguments), []
     for index in (3, 0, 2, 1):
-        assert not finished_ids(Folder.at(tmp_path / "parts"))
+        assert not listed_ids(read_lists(Folder.at(tmp_path / "parts")))
         parts.append(result_of("capture", tmp_path / "parts", *arguments, "--part", f"{index}/4"))
     assert [part["complete"] for part in parts] == [False, False, False, True]
     for name in ("episodes", "ticks", "frames", "bytes"):

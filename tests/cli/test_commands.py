@@ -37,6 +37,20 @@ def test_help_has_an_example(name):
     assert name in COMMANDS and f"agora {name} data/" in text and "--json" in text
 
 
+def test_a_kind_of_model_shows_only_its_own_flags():
+    helps = {
+        kind: invoke("train", kind, "--help").stdout for kind in ("sim", "renderer", "decoder")
+    }
+    assert [kind for kind in helps if "--history-dropout" in helps[kind]] == ["renderer"]
+    assert [kind for kind in helps if "--backbone" in helps[kind]] == ["decoder"]
+
+
+def test_an_export_that_needs_torch_names_the_extra():
+    code = "import sys, agora; sys.modules['torch'] = None; agora.PPOLearner"
+    errors = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
+    assert "AgoraError: this needs torch, from the train extra" in errors
+
+
 def test_every_export_exists():
     assert all(callable(getattr(agora, name)) for name in agora.__all__)
 

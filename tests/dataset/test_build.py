@@ -2,6 +2,7 @@ import dataclasses
 import shutil
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
@@ -128,7 +129,7 @@ def test_filters(state_capture_path, tmp_path):
 
 def test_the_index_marks_overlapping_starts(state_dataset_path):
     data = agora.open(state_dataset_path)
-    marks = data.index_table["overlapping"].to_pylist()
+    marks = pq.read_table(data.root.path(data.index_name))["overlapping"].to_pylist()
     assert marks == [episode.metadata["overlapping"] for episode in data] and 0 < sum(marks) < 12
 
 

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 import agora
 from agora.capture.config import CaptureConfig
 from agora.capture.run import capture
-from agora.store import collection, finished
-from agora.store.collection import drop_finished, expect_episodes, finished_ids, mark_finished
+from agora.store import finished, finishing
+from agora.store.finished import listed_ids, read_lists
+from agora.store.finishing import drop_finished, expect_episodes, mark_finished
 from agora.store.folders import Folder
 from agora.store.ids import Ids
 from agora.store.parts import Part
@@ -44,7 +45,7 @@ def test_a_long_list_is_small_and_sorts_past_a_million(tmp_path):
     names = [f"{number:06d}-0123456789ab" for number in range(975_000, 1_025_000)]
     ids = Ids.of(names[1::2]) | Ids.of(reversed(names[::2]))
     name = finished.replace_lists(Folder.at(tmp_path), [], ids, None)
-    assert finished_ids(Folder.at(tmp_path)) == names
+    assert listed_ids(read_lists(Folder.at(tmp_path))) == names
     assert (tmp_path / name).stat().st_size < len(names)
 
 
@@ -60,12 +61,12 @@ def test_commands_that_finish_together_lose_no_id(copy, state_capture_path, monk
         mark_finished(root)
         shutil.rmtree(last)
         name = finished.replace_lists(*arguments)
-        assert finished_ids(root) == everything.ids
+        assert listed_ids(read_lists(root)) == everything.ids
         return name
 
-    monkeypatch.setattr(collection, "replace_lists", overtaken)
+    monkeypatch.setattr(finishing, "replace_lists", overtaken)
     mark_finished(root)
-    assert finished_ids(root) == everything.ids and len(finished.list_names(root)) == 1
+    assert listed_ids(read_lists(root)) == everything.ids and len(finished.list_names(root)) == 1
     with pytest.raises(agora.AgoraError, match=f"{last.name}.*missing"):
         _ = agora.open(copy).digest
     drop_finished(root, [last.name])

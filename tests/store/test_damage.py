@@ -58,10 +58,16 @@ def test_no_bit_of_a_sealed_file_can_change(tmp_path, indent):
             with pytest.raises(agora.AgoraError, match="damaged"):
                 unseal(folder, "sealed")
             file.write_bytes(written)
-    for spaced in (written + b"\n", written.replace(b" ", b"\t", 1)):
-        file.write_bytes(spaced)
-        with pytest.raises(agora.AgoraError, match="not spelled as they were written"):
-            unseal(folder, "sealed")
+    file.write_bytes(written.replace(b" ", b"\t", 1))
+    with pytest.raises(agora.AgoraError, match="not spelled as they were written"):
+        unseal(folder, "sealed")
+
+
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_sealed_file_may_be_saved_again_on_windows(tmp_path, indent):
+    saved = (seal({"a": [1, "b"]}, indent) + b"\n").replace(b"\n", b"\r\n")
+    (tmp_path / "sealed").write_bytes(b"\xef\xbb\xbf" + saved)
+    assert unseal(Folder.at(tmp_path), "sealed") == {"a": [1, "b"]}
 
 
 @pytest.mark.parametrize("name", ["other_capture", "other_dataset"])

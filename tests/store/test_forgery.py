@@ -177,9 +177,9 @@ def test_a_link_out_of_the_folder(folder, tmp_path, name):
 
 
 def test_a_download_cache_of_links_opens(dataset, tmp_path):
-    (tmp_path / "blobs").mkdir()
     for number, file in enumerate([file for file in dataset.rglob("*") if file.is_file()]):
-        file.symlink_to(os.path.relpath(file.rename(tmp_path / f"blobs/{number}"), file.parent))
+        (home := tmp_path / f"objects/{number}").mkdir(parents=True)
+        file.symlink_to(os.path.relpath(file.rename(home / "blob"), file.parent))
     read_everything(dataset)
     assert not verify(dataset).problems
 

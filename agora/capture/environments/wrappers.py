@@ -12,8 +12,8 @@ from gymnasium.vector.utils import iterate
 
 from agora.capture.environments.profile import SOLO, Profile
 from agora.capture.environments.track import ByAgent, Outcome, Track, by_agent, watched_step
-from agora.store.collection import mark_finished
 from agora.store.drafts import sweep
+from agora.store.finishing import mark_finished
 from agora.store.folders import Folder
 from agora.store.games import Game, begin_recording
 from agora.store.recording import RecordingWriter

@@ -13,8 +13,9 @@ from agora.capture.importing.cells import place_among
 from agora.capture.importing.config import ImportConfig
 from agora.capture.importing.pairing import Pairing, pair
 from agora.errors import AgoraError
-from agora.store.collection import Data, mark_finished
+from agora.store.collection import Data
 from agora.store.drafts import sweep
+from agora.store.finishing import mark_finished
 from agora.store.folders import Folder, Location
 from agora.store.games import Game, begin_recording
 from agora.store.manifests import MANIFEST, Json, digest_of

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 
 from agora.errors import AgoraError
-from agora.store.collection import SPLITS
+from agora.store.catalog import SPLITS
 from agora.store.manifests import Json
 from agora.store.video import QUALITIES
 

@@ -7,7 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from agora.errors import AgoraError
-from agora.store.collection import SPLITS, Data
+from agora.store.catalog import SPLITS
+from agora.store.collection import Data
 from agora.store.episode import Episode
 from agora.store.progress import Progress
 from agora.store.states import conform

@@ -11,8 +11,8 @@ from agora.prowl.loops.play import replay
 from agora.prowl.loops.report import Clip
 from agora.prowl.loops.traces import Trace
 from agora.runtime.evaluation.report import encode_clip
-from agora.store.collection import mark_finished
 from agora.store.drafts import sweep
+from agora.store.finishing import mark_finished
 from agora.store.folders import Folder
 from agora.store.manifests import MANIFEST, Json, digest_of
 from agora.store.progress import Progress

@@ -15,9 +15,9 @@ from agora.store.folders import Folder
 from agora.store.manifests import Json
 from agora.tokenize.simulation import Inputs, inputs, outcomes, targets
 from agora.world.kernel import kernel
-from agora.world.ledger import apply
 from agora.world.records import Records
 from agora.world.state import CHARACTERS
+from agora.world.worlds import apply_all
 
 RATE_SHARE, WARMUP, PLATEAU = 0.25, 20, 100
 """Fine-tuning runs at a share of the preset's rate, and slows after the plateau."""
@@ -54,7 +54,7 @@ class TunableSimulation(WorldServer):
         """The reward is the chance that the model gives to any outcome but the true one."""
         given, after = inputs(steps.states, steps.actions), join([steps.states])
         chosen, chances = self.model.choose_and_rate(given, targets(given, steps.outcomes))
-        _apply_all(after, outcomes(given, chosen, steps.actions))
+        apply_all(after, outcomes(given, chosen, steps.actions))
         return after, _blame(steps.states, given, 1 - chances)
 
     def state(self) -> Json:
@@ -111,12 +111,6 @@ def _arrays(tensors: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
 
 def _tensors(arrays: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
     return {name: torch.tensor(values) for name, values in arrays.items()}
-
-
-@kernel
-def _apply_all(states: Records, results: Records) -> None:
-    for world in range(len(states)):
-        apply(states[world], results[world])
 
 
 @kernel

@@ -9,8 +9,9 @@ from agora.capture.plugins import describe, make
 from agora.errors import AgoraError
 from agora.runtime.preview.config import ServeConfig
 from agora.runtime.preview.game import Tick
-from agora.store.collection import mark_finished, open_data
+from agora.store.collection import open_data
 from agora.store.drafts import sweep
+from agora.store.finishing import mark_finished
 from agora.store.progress import Progress
 from agora.store.schema import VERSIONS
 from agora.store.writer import EpisodeWriter, begin_capture

@@ -107,6 +107,8 @@ def _cut(
     stretch: Stretch, subjects: np.ndarray, random: np.random.Generator
 ) -> list[tuple[bytes, np.ndarray]]:
     """A crop round each subject: the placements that touch it, and its pixels."""
+    if not len(subjects):
+        return []
     chosen = stretch.placements[subjects]
     corners = np.stack([chosen["left"], chosen["top"]], axis=1)
     # Anywhere that covers a small box, or lies within a large one. Half of the crops are flush
@@ -117,16 +119,13 @@ def _cut(
     frames = np.searchsorted(stretch.ends, subjects, side="right")
     starts, episode = np.concatenate([[0], stretch.ends]), stretch.episode
     palette, crops = episode.palette, []
-    for chunk in np.unique(frames // CHUNK_ROWS):
-        mine = frames // CHUNK_ROWS == chunk
-        first = int(frames[mine].min())
-        span = stretch.start + first, stretch.start + int(frames[mine].max()) + 1
-        pictures = episode.stream("frames", stretch.view, *span)
-        for frame, (left, top) in zip(frames[mine], corners[mine].tolist(), strict=True):
-            picture = pictures[frame - first, top : top + CROP, left : left + CROP]
-            picture = picture.copy() if palette is None else np.take(palette, picture, axis=0)
-            placements = stretch.placements[starts[frame] : starts[frame + 1]].copy()
-            crops.append((placements[: _keep_touching(placements, left, top)].tobytes(), picture))
+    first, last = stretch.start + int(frames[0]), stretch.start + int(frames[-1])
+    pictures = episode.stream("frames", stretch.view, first, last + 1)
+    for frame, (left, top) in zip(frames, corners.tolist(), strict=True):
+        picture = pictures[frame - frames[0], top : top + CROP, left : left + CROP]
+        picture = picture.copy() if palette is None else np.take(palette, picture, axis=0)
+        placements = stretch.placements[starts[frame] : starts[frame + 1]].copy()
+        crops.append((placements[: _keep_touching(placements, left, top)].tobytes(), picture))
     return crops
 
 

@@ -174,4 +174,4 @@ class FsspecStore(Store):
         except (FileNotFoundError, AgoraError):
             raise
         except Exception as error:  # Each package has errors of its own.
-            raise UnavailableError(f"cannot use {url}: {error}") from None
+            raise UnavailableError(f"cannot open {url}: {error}") from None
