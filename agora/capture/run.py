@@ -4,7 +4,6 @@ import contextlib
 import functools
 import tempfile
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from agora.capture.clusters.crew import Backlog, Crew
@@ -186,7 +185,7 @@ def _requirements(config: Config) -> Requirements:
     for factory in (maker.factory for maker in makers if maker):
         if isinstance(factory, Plugin):
             modules.append(factory.spec.partition(":")[0])
-        runs += [one for one in getattr(factory, "args", ()) if isinstance(one, Path)]
+        runs += [one for one in getattr(factory, "args", ()) if isinstance(one, Folder)]
     return Requirements(modules=modules, runs=runs)
 
 

@@ -38,7 +38,7 @@ class Requirements:
     """Where modules are also looked for."""
     files: list[tuple[Folder, str]] = field(default_factory=list)
     """Inputs, which must be there and the same."""
-    runs: list[Path] = field(default_factory=list)
+    runs: list[Folder] = field(default_factory=list)
     """Folders of trained models."""
 
     def facts(self) -> Json:
@@ -50,7 +50,7 @@ class Requirements:
             facts[folder.path(name)] = _file_digest(folder, name)
         for run in self.runs:
             for name in ("config.json", "model.safetensors"):
-                facts[str(run / name)] = _file_digest(Folder.at(run), name)
+                facts[run.path(name)] = _file_digest(run, name)
         return facts
 
 

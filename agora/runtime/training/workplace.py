@@ -1,7 +1,6 @@
 """Where a command writes a run: in its folder, or for a URL in a local one that is copied there."""
 
 import contextlib
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,6 +11,7 @@ from agora.store.drafts import sole_writer
 from agora.store.folders import Folder
 from agora.store.manifests import Json, digest_of
 from agora.store.progress import Progress
+from agora.store.remote.cache import cache_folder
 from agora.store.remote.leases import check_lease
 
 
@@ -83,9 +83,7 @@ class Workplace:
 
 def _local_folder(home: Folder, description: Json) -> Path:
     """The same for each command, so that the next one finds what a killed one left."""
-    caches = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    root = Path(os.environ.get("AGORA_CACHE_DIR") or f"{caches}/agora").expanduser().absolute()
-    return root / "runs" / digest_of([home.url, description])[:16]
+    return Path(cache_folder("runs"), digest_of([home.url, description])[:16])
 
 
 def _steps_in(run: Folder) -> int:

@@ -27,6 +27,13 @@ _USED = "used"
 _KEY = re.compile("[0-9a-f]{32}")
 
 
+def cache_folder(name: str) -> str:
+    """Where this machine keeps its copies of one kind of remote data."""
+    home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    root = os.environ.get("AGORA_CACHE_DIR") or os.path.join(home, "agora")
+    return os.path.abspath(os.path.join(os.path.expanduser(root), name))
+
+
 @dataclass(frozen=True)
 class Cache:
     """A folder for each remote file holds its pieces, each after a checksum of its own."""
@@ -43,9 +50,7 @@ class Cache:
             size = math.nan
         if not 0 <= size < math.inf:
             raise AgoraError(f"AGORA_CACHE_GB is a number of gigabytes, or 0; not {text!r}")
-        home = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-        root = os.environ.get("AGORA_CACHE_DIR") or os.path.join(home, "agora")
-        return Cache(os.path.join(os.path.expanduser(root), "pieces"), int(size * 1e9))
+        return Cache(cache_folder("pieces"), int(size * 1e9))
 
     def get(self, key: str, piece: str) -> bytes | None:
         if not self.limit:

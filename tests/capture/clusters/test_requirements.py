@@ -1,13 +1,16 @@
-import functools
+import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
 from agora.capture.clusters.requirements import agora_versions, check_agora, check_facts
 from agora.capture.config import CaptureConfig
-from agora.capture.plugins import Maker, plugin
+from agora.capture.plugins import plugin
 from agora.capture.run import _requirements
 from agora.errors import AgoraError
+from agora.runtime.loading import world_factory
+from tests import released
 
 
 @pytest.mark.parametrize("name", ["release", "format", "rules", "art", "tokens", "policies"])
@@ -32,9 +35,9 @@ def test_any_file_of_a_plugins_package_counts(tmp_path, monkeypatch):
 
 
 def test_a_runs_weights_count(tmp_path):
-    (tmp_path / "model.safetensors").write_bytes(b"one")
-    requirements = _requirements(CaptureConfig(world=Maker(functools.partial(id, tmp_path), "run")))
+    run = shutil.copytree(Path(released.__file__).with_name("format-1") / "sim", tmp_path / "sim")
+    requirements = _requirements(CaptureConfig(world=world_factory(run)))
     expected = requirements.facts()
-    (tmp_path / "model.safetensors").write_bytes(b"two")
+    (run / "model.safetensors").write_bytes(b"other weights")
     with pytest.raises(AgoraError, match="model.safetensors is not the same"):
         check_facts(expected, requirements.facts())
