@@ -19,7 +19,8 @@ from agora.store.video import write_video
 
 OUT = "out"
 """Every command writes a folder of this name, on a disk that holds nothing else."""
-FIRST_STEPS, ALL_STEPS = 4, 24
+FIRST_STEPS, ALL_STEPS = 50, 70
+"""Step 51 is logged, so a new file shows when training has begun."""
 
 
 class Inputs:

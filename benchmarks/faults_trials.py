@@ -64,6 +64,8 @@ class Trial:
     seed: int
     job: str
     fault: str
+    misses: int = 0
+    """Earlier attempts. Each brings the next moment forward, as the machine may have sped up."""
     moment: str = ""
     hit: bool = False
     early: bool = False
@@ -84,8 +86,8 @@ class Bench:
         """A fault that misses is drawn again, and counts only if it did harm all the same."""
         (job, fault), draws = CASES[seed % len(CASES)], random.Random(seed)
         reference = self.reference(job)
-        for _ in range(ATTEMPTS):
-            trial = Trial(seed, job.name, fault)
+        for misses in range(ATTEMPTS):
+            trial = Trial(seed, job.name, fault, misses)
             with self.place(job) as place:
                 strike = {FULL_DISK: self._fill, TWO_AT_ONCE: self._race}.get(fault, self._signal)
                 finished = strike(trial, job, place, draws)
@@ -150,11 +152,8 @@ class Bench:
         return path
 
     def _reference(self, job):
-        # These compile the kernels, which would otherwise count towards the times below.
-        self._inputs["dataset"]
-        if job.earlier:
-            self._earlier(job)
-        with self.place() as place:  # in one go, even where the trials go on from an earlier run
+        self._inputs["dataset"]  # This compiles the kernels, which would count towards the times.
+        with self.place(job) as place:
             command, first, last = self.start(job.command, place, "whole"), None, None
             while command.running():
                 if command.count_files() and not (first and command.output):
@@ -172,7 +171,7 @@ class Bench:
 
     def _signal(self, trial, job, place, draws):
         (number, target), reference = SIGNALS[trial.fault], self.reference(job)
-        kind, share, pick = draws.random(), draws.random(), draws.random()
+        kind, share, pick = draws.random(), draws.random() / 2**trial.misses, draws.random()
         if kind < EARLY_SHARE and target != "worker":
             files, delay = 0, share * reference.starting
         elif kind < EARLY_SHARE + TIMED_SHARE:
