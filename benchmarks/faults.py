@@ -49,7 +49,7 @@ def main():
         bench = Bench(Path(folder))
         for seed in options.seed or range(options.first, options.first + 2 * wanted):
             report(trial := bench.trial(seed))
-            if options.seed:
+            if options.seed or trial.problems:
                 print(trial.errors, file=sys.stderr)
             if trial.hit or trial.problems:
                 trials.append(trial)

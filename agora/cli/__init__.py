@@ -1,13 +1,12 @@
 """The `agora` command. Each subcommand is a module here, with a Click command called `command`."""
 
-import atexit
 import importlib
 import keyword
-import signal
 import sys
 
 import click
 
+from agora.cli.ctrl_c import careful_interrupts, follows_ctrl_c
 from agora.errors import AgoraError
 
 COMMANDS = {
@@ -44,26 +43,17 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> object:
         try:
-            return super().invoke(ctx)
+            with careful_interrupts():
+                return super().invoke(ctx)
         except AgoraError as error:
             raise click.ClickException(str(error)) from None
         except BaseException as error:
-            if not _follows_ctrl_c(error):
+            if not follows_ctrl_c(error):
                 raise
             click.echo(
                 "Interrupted. What was saved is kept; the same command goes on from it.", err=True
             )
             sys.exit(130)
-        finally:
-            # Last in, first out: Ctrl-C in a library's exit handler ends it with no traceback.
-            atexit.register(signal.signal, signal.SIGINT, signal.SIG_DFL)
-
-
-def _follows_ctrl_c(error: BaseException | None) -> bool:
-    """A library that is interrupted halfway, often in its import, may raise an error of its own."""
-    while isinstance(error, Exception):
-        error = error.__context__
-    return isinstance(error, KeyboardInterrupt)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

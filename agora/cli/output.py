@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import signal
 import sys
 import threading
 import time
@@ -73,27 +72,10 @@ def working() -> Iterator[TerminalProgress]:
     """Show progress, and keep whatever a user's code prints out of the result on stdout."""
     progress = TerminalProgress()
     try:
-        with contextlib.redirect_stdout(sys.stderr), _insistent_interrupts():
+        with contextlib.redirect_stdout(sys.stderr):
             yield progress
     finally:
         progress.close()
-
-
-@contextlib.contextmanager
-def _insistent_interrupts() -> Iterator[None]:
-    """Python drops a Ctrl-C that lands in a finaliser or a callback, so send that one again."""
-
-    def hook(dropped: "sys.UnraisableHookArgs") -> None:
-        if dropped.exc_type is KeyboardInterrupt:
-            threading.Timer(0.01, signal.raise_signal, [signal.SIGINT]).start()
-        else:
-            usual(dropped)
-
-    usual, sys.unraisablehook = sys.unraisablehook, hook
-    try:
-        yield
-    finally:
-        sys.unraisablehook = usual
 
 
 def show(result: dict[str, Any], as_json: bool, text: str) -> None:

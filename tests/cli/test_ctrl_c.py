@@ -1,8 +1,10 @@
+import importlib
+import sys
 import time
 
 import pytest
 
-from agora.cli.output import working
+from agora.cli.ctrl_c import careful_interrupts
 from tests.commands import invoke
 
 
@@ -11,10 +13,19 @@ def test_a_ctrl_c_that_lands_in_a_finaliser_still_interrupts():
         def __del__(self):
             raise KeyboardInterrupt
 
-    with pytest.raises(KeyboardInterrupt), working():
+    with pytest.raises(KeyboardInterrupt), careful_interrupts():
         Unlucky()
         for _ in range(1000):
             time.sleep(0.01)
+
+
+def test_ctrl_c_waits_for_an_import(tmp_path, monkeypatch):
+    (tmp_path / "unlucky.py").write_text("import signal; signal.raise_signal(2); whole = True")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(KeyboardInterrupt), careful_interrupts():
+        importlib.import_module("unlucky")
+        time.sleep(10)
+    assert sys.modules.pop("unlucky").whole
 
 
 def test_an_error_that_ctrl_c_caused_is_an_interruption(monkeypatch):
