@@ -45,7 +45,7 @@ def read_clips(clips, picks):
 
 def main():
     options = arguments(__doc__)
-    episodes, ticks, count = (2, 100, 60) if options.smoke else (6, 600, 1000)
+    episodes, ticks, count = (2, 100, 60) if options.smoke else (6, 600, 400)
     with tempfile.TemporaryDirectory(dir=options.folder) as name, on_cores(1):
         folder = Path(name)
         capture(folder / "capture", CaptureConfig(episodes=episodes, ticks=ticks, views=2), 1)
@@ -70,7 +70,7 @@ def main():
         jobs["zstd alone, on the same windows"] = lambda: floors.decoding(data, windows, LENGTH)
         baseline = "RGB Zarr with LZ4 and chunks of 1, frames only"
         jobs[baseline] = lambda: sum(len(peer(window)) for window in windows)
-        rates = median_rates(jobs, 3)
+        rates = median_rates(jobs, 3 if options.smoke else 9)
         for label, speed in rates.items():
             row(label, f"{speed:,.0f} frames/s, {speed / rates[baseline]:.2f}x")
 

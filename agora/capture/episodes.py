@@ -19,7 +19,7 @@ from agora.world.state import End, State
 LEAD_IN = 120
 """Ticks that bots play in the engine before the state from which siblings continue."""
 _EPISODE_BYTES, _TICK_BYTES = 25_000, 120
-_INDEXED_RATIO, _RGB_RATIO = 30, 5
+_INDEXED_RATIO, _RGB_RATIO = 22, 5
 """Roughly how much frames shrink, for the estimate."""
 
 

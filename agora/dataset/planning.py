@@ -28,7 +28,7 @@ SHARD_EPISODES = 128
 """At most, so that Parquet footers stay small and short episodes still build in parallel."""
 
 _EPISODE_BYTES, _TICK_BYTES, _SCENE_BYTES = 15_000, 330, 200
-_INDEXED_RATIO, _RGB_RATIO = 30, 2
+_INDEXED_RATIO, _RGB_RATIO = 22, 2
 
 _BUILT = np.dtype([("origin", "V16"), ("key", "u8")])
 _CANDIDATE = np.dtype(

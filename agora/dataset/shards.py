@@ -117,8 +117,7 @@ class _Shard:
             self._controls.append(0, control_rows(block, tick + block.ticks == episode.ticks))
             if SCENE not in self._streams:
                 continue
-            chunk_rows = self._streams[FRAMES].layout.chunk_rows
-            for ticks in shown_ticks(block, tick, self._config.stride, chunk_rows):
+            for ticks in shown_ticks(block, tick, self._config.stride):
                 for view, scenes_N in enumerate(scenes(block.states(ticks), episode.slots)):
                     self._streams[SCENE].append(view, scenes_N)
                     if self._config.draw:

@@ -18,16 +18,14 @@ from agora.world.trajectory import Trajectory
 MOST_A_CALL = 256
 
 
-def shown_ticks(
-    block: Trajectory, tick: int, stride: int = 1, chunk_rows: int = CHUNK_ROWS
-) -> Iterator[np.ndarray]:
+def shown_ticks(block: Trajectory, tick: int, stride: int = 1) -> Iterator[np.ndarray]:
     """The ticks of a block that add a frame, in pieces that end where chunks do.
 
     The block starts at `tick` of its episode, and the result counts from the block's start.
     """
     frame, stop = tick // stride + 1 if tick else 0, (tick + block.ticks) // stride + 1
     while frame < stop:
-        end = min(stop, frame - frame % chunk_rows + chunk_rows)
+        end = min(stop, frame - frame % CHUNK_ROWS + CHUNK_ROWS)
         yield np.arange(frame, end) * stride - tick
         frame = end
 
@@ -107,7 +105,7 @@ class Camera:
         renderer.reset()
 
     def film(self, block: Trajectory, tick: int) -> None:
-        for ticks in shown_ticks(block, tick, chunk_rows=self._stream.layout.chunk_rows):
+        for ticks in shown_ticks(block, tick):
             if self._renderer.reads == "actions":
                 self._film_actions(block, ticks)
                 continue

@@ -11,7 +11,7 @@ import zstandard
 
 from agora.store.drafts import Draft
 from agora.store.manifests import Json, digest_of
-from agora.store.streams import Layout, Stream, crc, shard_file
+from agora.store.streams import CHUNK_ROWS, Layout, Stream, crc, shard_file
 
 LEVEL = 3
 
@@ -20,7 +20,7 @@ _CRC = {"name": "crc32c"}
 # A window that spans the chunk finds scenery again in any earlier frame, and short matches are not
 # worth their time: this is both faster and smaller than the plain level. Any zstd decodes it.
 _FOR_INDICES = zstandard.ZstdCompressionParameters.from_level(
-    LEVEL, window_log=24, hash_log=17, chain_log=12, min_match=7
+    LEVEL, window_log=23, hash_log=17, chain_log=12, min_match=7
 )
 # The same holds for another game's pictures: on ViZDoom's this is a third faster than the plain
 # level, for about the same size.
@@ -50,16 +50,16 @@ class StreamWriter:
         self._sink = draft.create(shard_file(name, layout))
         self._places: list[list[tuple[int, int]]] = [[] for _ in range(views)]
         self._compressor = compressor_for(layout)
-        self._chunk_rows, self._end = layout.chunk_rows, 0
+        self._end = 0
         self._begin_episode()
 
     def append(self, view: int, rows: np.ndarray) -> None:
         assert rows.shape[1:] == self.layout.shape and rows.dtype == self.layout.dtype
         while len(rows):
-            held = self._counts[view] % self._chunk_rows
-            taken, rows = rows[: self._chunk_rows - held], rows[self._chunk_rows - held :]
+            held = self._counts[view] % CHUNK_ROWS
+            taken, rows = rows[: CHUNK_ROWS - held], rows[CHUNK_ROWS - held :]
             self._counts[view] += len(taken)
-            if len(taken) == self._chunk_rows and self._borrows and taken.flags.c_contiguous:
+            if len(taken) == CHUNK_ROWS and self._borrows and taken.flags.c_contiguous:
                 self._hashes[view].update(taken.data)
                 self._compress(view, taken)
                 continue
@@ -68,14 +68,14 @@ class StreamWriter:
             copy = self._waiting[view][held : held + len(taken)]
             copy[:] = taken
             self._hashes[view].update(copy.data)
-            if held + len(taken) == self._chunk_rows:
+            if held + len(taken) == CHUNK_ROWS:
                 self._compress(view, self._waiting.pop(view))
 
     def end_episode(self) -> Json:
         """Where the rows since the last call are, for the episode's record."""
         assert len(set(self._counts)) == 1, "every view needs the same number of rows"
         for view in sorted(self._waiting):
-            self._waiting[view][self._counts[view] % self._chunk_rows :] = 0
+            self._waiting[view][self._counts[view] % CHUNK_ROWS :] = 0
             self._compress(view, self._waiting.pop(view))
         self._drain()
         digest = digest_of([self.layout.describe(), [view.hexdigest() for view in self._hashes]])
@@ -94,7 +94,7 @@ class StreamWriter:
         self._draft.put(f"{self._name}.zarr/zarr.json", json.dumps(self._metadata()).encode())
 
     def _begin_episode(self) -> None:
-        self._first_row = len(self._places[0]) * self._chunk_rows
+        self._first_row = len(self._places[0]) * CHUNK_ROWS
         self._counts = [0] * self._views
         self._hashes = [xxhash.xxh3_128() for _ in range(self._views)]
         self._waiting: dict[int, np.ndarray] = {}
@@ -106,7 +106,7 @@ class StreamWriter:
         return place
 
     def _blank_chunk(self) -> np.ndarray:
-        return np.empty((self._chunk_rows, *self.layout.shape), self.layout.dtype)
+        return np.empty((CHUNK_ROWS, *self.layout.shape), self.layout.dtype)
 
     def _drain(self) -> None:
         """Store every chunk that is still being compressed."""
@@ -123,12 +123,12 @@ class StreamWriter:
         shape, palette = self.layout.shape, self.layout.palette
         zstd = {"name": "zstd", "configuration": {"level": LEVEL, "checksum": False}}
         sharding = {
-            "chunk_shape": [self._chunk_rows, 1, *shape],
+            "chunk_shape": [CHUNK_ROWS, 1, *shape],
             "codecs": [_BYTES, zstd, _CRC],
             "index_codecs": [_BYTES, _CRC],
             "index_location": "end",
         }
-        shard = [len(self._places[0]) * self._chunk_rows, self._views, *shape]
+        shard = [len(self._places[0]) * CHUNK_ROWS, self._views, *shape]
         colours = np.frombuffer(palette or b"", np.uint8).reshape(-1, 3).tolist()
         return {
             "zarr_format": 3,
@@ -154,7 +154,7 @@ class ThreadedStreamWriter(StreamWriter):
         self._pool = pool
         self._jobs: deque[tuple[int, np.ndarray, Future[bytes]]] = deque()
         self._spare: list[np.ndarray] = []
-        self._most_jobs = min(_JOBS, _JOB_BYTES // (self._chunk_rows * layout.row_bytes))
+        self._most_jobs = min(_JOBS, _JOB_BYTES // (CHUNK_ROWS * layout.row_bytes))
 
     def _blank_chunk(self) -> np.ndarray:
         self._drain(self._most_jobs)

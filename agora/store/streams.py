@@ -1,6 +1,6 @@
 """Streams: Zarr v3 arrays over time, each in one shard file that is written as it grows.
 
-A chunk is some rows of one view. Handling the chunks here keeps memory flat for any length,
+A chunk is CHUNK_ROWS rows of one view. Handling the chunks here keeps memory flat for any length,
 lets a dataset copy them undecoded, and makes a missing one an error where Zarr would give zeros.
 """
 
@@ -23,9 +23,7 @@ from agora.store.parts import Part
 from agora.store.room import need_room
 
 CHUNK_ROWS = 16
-INDEXED_CHUNK_ROWS = 32
-"""A chunk's first frame of palette indices takes as many bytes as the next ten. Longer chunks than
-this save little more, and a clip decodes its chunk from the start."""
+"""With twice as many, the engine's frames take a fifth less room, but clips load more slowly."""
 MOST_CHUNKS = 1 << 24
 """In one stream, over all its views."""
 
@@ -46,7 +44,6 @@ class Layout:
     """Names of the view axis and of `shape`'s."""
     palette: bytes | None = None
     """256 RGB triples, if the values are indices."""
-    chunk_rows: int = CHUNK_ROWS
 
     def describe(self) -> Json:
         palette = xxhash.xxh3_64_hexdigest(self.palette) if self.palette else None
@@ -63,9 +60,7 @@ def picture_layout(size: tuple[int, int], palette: np.ndarray | None = None) -> 
         return Layout((height, width, 3), "uint8", ("view", "y", "x", "channel"))
     colours = np.zeros((256, 3), np.uint8)
     colours[: len(palette)] = palette
-    return Layout(
-        (height, width), "uint8", ("view", "y", "x"), colours.tobytes(), INDEXED_CHUNK_ROWS
-    )
+    return Layout((height, width), "uint8", ("view", "y", "x"), colours.tobytes())
 
 
 class Stream:
@@ -77,11 +72,10 @@ class Stream:
         colours = self.layout.palette
         self.palette = np.frombuffer(colours, np.uint8).reshape(256, 3).copy() if colours else None
         self._file, row_bytes = shard_file(name, self.layout), self.layout.row_bytes
-        self._chunk_rows = self.layout.chunk_rows
-        self._size, chunks = part.size(self._file), -(-self.rows // self._chunk_rows) * self.views
+        self._size, chunks = part.size(self._file), -(-self.rows // CHUNK_ROWS) * self.views
         if chunks > MOST_CHUNKS or self.rows * self.views * row_bytes > self._size * _BEST_RATIO:
             raise part.damaged(self._file, "it cannot hold all that zarr.json describes")
-        self._longest = self._chunk_rows * (row_bytes + row_bytes // 128) + 1024
+        self._longest = CHUNK_ROWS * (row_bytes + row_bytes // 128) + 1024
         length = 16 * chunks + 4
         index = self._checked(self._size - length, length, "its index")
         self._index = np.frombuffer(index[:-4], "<u8").reshape(-1, self.views, 2)
@@ -97,19 +91,17 @@ class Stream:
 
     def chunks_of(self, place: Json) -> Iterator[tuple[int, bytes]]:
         """Each of an episode's chunks as stored, with its view."""
-        first = place["row"] // self._chunk_rows
-        for number in range(first, first + math.ceil(place["rows"] / self._chunk_rows)):
+        first = place["row"] // CHUNK_ROWS
+        for number in range(first, first + math.ceil(place["rows"] / CHUNK_ROWS)):
             for view in range(self.views):
                 yield view, self.chunk(number, view)
 
     def pieces(self, view: int, start: int, stop: int) -> Iterator[tuple[slice, np.ndarray]]:
         """Rows a chunk at a time, each with its place in the range, and valid until the next."""
-        step = self._chunk_rows
-        for number in range(start // step, math.ceil(stop / step) if stop > start else 0):
-            base = number * step
-            first, last = max(start, base), min(stop, base + step)
-            rows = self._decode(number, view, first - base, last - first)
-            yield slice(first - start, last - start), rows
+        for base in range(start - start % CHUNK_ROWS, stop if stop > start else 0, CHUNK_ROWS):
+            first, last = max(start, base), min(stop, base + CHUNK_ROWS)
+            rows = self._decode(base // CHUNK_ROWS, view, last - base)
+            yield slice(first - start, last - start), rows[first - base : last - base]
 
     def read(self, view: int, start: int, stop: int) -> np.ndarray:
         need_room((stop - start) * self.layout.row_bytes, f"{stop - start:,} rows")
@@ -118,18 +110,18 @@ class Stream:
             out[where] = rows
         return out
 
-    def _decode(self, number: int, view: int, skip: int, rows: int) -> np.ndarray:
-        """Some rows of a chunk, in this thread's buffer. Later ones are never decompressed."""
+    def _decode(self, number: int, view: int, rows: int) -> np.ndarray:
+        """At least the first rows of a chunk, in this thread's buffer."""
+        # zstd decodes a whole chunk in place, but has to copy a part out of a buffer of its own.
+        rows = CHUNK_ROWS if 4 * rows >= 3 * CHUNK_ROWS else rows
         size = rows * self.layout.row_bytes
         if not hasattr(_thread, "decompressor"):
             _thread.decompressor, _thread.buffer = zstandard.ZstdDecompressor(), np.empty(0, "u1")
         if len(_thread.buffer) < size:
-            _thread.buffer = np.empty(self._chunk_rows * self.layout.row_bytes, np.uint8)
+            _thread.buffer = np.empty(CHUNK_ROWS * self.layout.row_bytes, np.uint8)
         buffer, data = _thread.buffer[:size], memoryview(self.chunk(number, view))[:-4]
         try:
-            reader = _thread.decompressor.stream_reader(data)
-            reader.seek(skip * self.layout.row_bytes)
-            decoded = reader.readinto(buffer)
+            decoded = _thread.decompressor.stream_reader(data).readinto(buffer)
         except zstandard.ZstdError:
             decoded = 0
         if decoded != size:
@@ -154,15 +146,13 @@ def _described(part: Part, file_name: str) -> tuple[int, int, Layout]:
         (rows, views, *shape), dtype = metadata["shape"], metadata["data_type"]
         axes, colours = metadata["dimension_names"][1:], metadata["attributes"].get("palette")
         palette = np.array(colours, np.uint8).reshape(256, 3).tobytes() if colours else None
-        chunk_rows = metadata["codecs"][0]["configuration"]["chunk_shape"][0]
         if (
-            list_of(whole(1))([rows, views, chunk_rows])
-            and chunk_rows <= INDEXED_CHUNK_ROWS
+            list_of(whole(1))([rows, views])
             and list_of(text)(axes)
             and is_layout({"shape": shape, "dtype": dtype})
             and (palette is None or (dtype, len(shape)) == ("uint8", 2))
         ):
-            return rows, views, Layout(tuple(shape), dtype, tuple(axes), palette, chunk_rows)
+            return rows, views, Layout(tuple(shape), dtype, tuple(axes), palette)
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         pass
     raise part.damaged(file_name, "it does not describe a stream")
