@@ -5,7 +5,8 @@
 
 Each job runs in a fresh process that may open 256 files. It first does the same on a tiny capture,
 and that and the imports count as start-up, so that they do not flatter the larger size. "resume"
-follows a kill after the last episode, so it has every manifest to read. Linux only.
+follows a kill after the last episode, so it has every manifest to read. A job of under ten
+seconds is run three times, and the median counts. Linux only.
 """
 
 import argparse
@@ -22,6 +23,8 @@ from measuring import on_cores
 
 EPISODES, SHORT_TICKS, LONG_TICKS, CLIPS, LENGTH = 2_000, 8, 10_000, 2_000, 8
 OPEN_FILES = 256
+SHORT_SECONDS, MOST_RUNS = 10, 3
+MAKES = {"capture": "capture", "build": "dataset"}
 
 
 def run_capture(folder, size, clock):
@@ -96,18 +99,25 @@ def measure(job, folder, tiny, size, cpu):
     return result | {"memory": int(status["VmHWM"].split()[0]) * 1024}
 
 
+def median_run(job, folder, size, cpu):
+    runs, task = [], json.dumps([job, str(folder), str(folder / "tiny"), size, cpu])
+    while not runs or (len(runs) < MOST_RUNS and runs[0]["seconds"] < SHORT_SECONDS):
+        for place in (folder, folder / "tiny") if job in MAKES else ():
+            shutil.rmtree(place / MAKES[job], ignore_errors=True)
+        runs.append(json.loads(subprocess.check_output([sys.executable, __file__, "--job", task])))
+    return sorted(runs, key=lambda run: run["seconds"])[len(runs) // 2]
+
+
 def measure_size(parent, size, cpu):
     """Every job's figures, and the files and bytes of what they made."""
     with tempfile.TemporaryDirectory(dir=parent) as name:
         folder, results = Path(name), {}
         for job in JOBS:
-            task = json.dumps([job, name, str(folder / "tiny"), size, cpu])
-            output = subprocess.check_output([sys.executable, __file__, "--job", task])
-            results[job] = json.loads(output)
+            results[job] = median_run(job, folder, size, cpu)
         frames = results["capture"]["frames"]
         if size["episodes"] == 1 and frames != size["ticks"] + 1:
             sys.exit(f"the long episode ended after {frames - 1:,} of {size['ticks']:,} ticks")
-        for job, made in (("capture", "capture"), ("build", "dataset")):
+        for job, made in MAKES.items():
             sizes = [path.stat().st_size for path in (folder / made).rglob("*") if path.is_file()]
             results[job] |= {"files": len(sizes), "bytes": sum(sizes)}
         return results
