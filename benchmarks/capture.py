@@ -160,6 +160,19 @@ def scaling(folder, episodes):
         row(label, f"{speed:,.0f} frames/s for {seconds:.0f} s; a worker peaks at {peak:.0f} MB")
         results.append(speed)
     row("Two workers against one", f"{results[1] / results[0]:.2f}x")
+    with on_cores(2):
+        speed = two_parts(fresh(folder / "farm"), episodes)
+    row("  two --part commands, with no Ray", f"{speed:,.0f} frames/s, {speed / results[0]:.2f}x")
+
+
+def two_parts(path, episodes):
+    line = [sys.executable, "-m", "agora", "capture", path, "--json", "--workers", "1"]
+    line += ["--episodes", str(episodes), "--part"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    began = time.perf_counter()
+    processes = [subprocess.Popen([*line, f"{part}/2"], **pipes) for part in range(2)]
+    frames = sum(json.loads(process.communicate()[0])["frames"] for process in processes)
+    return frames / (time.perf_counter() - began)
 
 
 def memory(folder, ticks):
