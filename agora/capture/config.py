@@ -80,9 +80,6 @@ class CaptureConfig:
         names = ("ticks", "views", "themes", "modes", "teams", "seed", "frames", "forks")
         return {name: getattr(self, name) for name in names} | self.source() | VERSIONS
 
-    def episode_ids(self, numbers: range) -> list[str]:
-        return _episode_ids(self, numbers)
-
 
 @dataclass(frozen=True, kw_only=True)
 class EnvironmentConfig:
@@ -122,9 +119,6 @@ class EnvironmentConfig:
         settings = {name: getattr(self, name) for name in names}
         return settings | {"env_arguments": arguments, "policy": self.source()["policy"]}
 
-    def episode_ids(self, numbers: range) -> list[str]:
-        return _episode_ids(self, numbers)
-
 
 Config = CaptureConfig | EnvironmentConfig
 
@@ -138,15 +132,16 @@ def episode_id(number: int, suffix: str) -> str:
     return f"{number:06d}-{suffix}"
 
 
+def episode_number(name: str, suffix: str) -> int | None:
+    """None unless `episode_id` gives this very name."""
+    digits = name.partition("-")[0]
+    return int(digits) if digits.isdecimal() and name == episode_id(int(digits), suffix) else None
+
+
 def _check_limits(config: object, limits: dict[str, int]) -> None:
     for name, limit in limits.items():
         if not 1 <= getattr(config, name) <= limit:
             raise AgoraError(f"{name} must be from 1 to {limit:,}, not {getattr(config, name)}")
-
-
-def _episode_ids(config: Config, numbers: range) -> list[str]:
-    suffix = id_suffix(config)
-    return [episode_id(number, suffix) for number in numbers]
 
 
 def _without_paths(value: object) -> object:

@@ -4,7 +4,7 @@ import dataclasses
 import math
 
 from agora.agents.trained import ai_named
-from agora.capture.config import CaptureConfig
+from agora.capture.config import CaptureConfig, episode_id, id_suffix
 from agora.capture.play import play
 from agora.capture.plugins import blaming_plugins, make
 from agora.engine.engine import Engine
@@ -38,7 +38,8 @@ class EpisodeSource:
         """What is stored depends on the settings and the number alone."""
         config = self.config
         scenario, fork = config.scenario(number), number % config.forks
-        family = config.episode_ids(range(number - fork, number - fork + config.forks))
+        suffix = id_suffix(config)
+        family = [episode_id(number - fork + sibling, suffix) for sibling in range(config.forks)]
         start, metadata = begin(scenario), {"number": number, "overlapping": scenario.overlapping}
         if config.forks > 1:
             scenario = dataclasses.replace(scenario, overlapping=False)

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator
 
 from agora.agents.trained import AI
-from agora.capture.config import LIMITS, CaptureConfig, episode_id, id_suffix
+from agora.capture.config import LIMITS, CaptureConfig, episode_number, id_suffix
 from agora.capture.episodes import EpisodeSource
 from agora.errors import AgoraError, UnavailableError
 from agora.store.checks import first_wrong, list_of, text, whole
@@ -123,10 +123,8 @@ class _Mender:
     def _play(self, name: str, staging: Folder) -> bool:
         if not (source := self._source):
             return False
-        digits = name.partition("-")[0]
-        number = int(digits) if digits.isdecimal() else -1
-        expected = episode_id(number, id_suffix(source.config))
-        if name != expected or not 0 <= number < LIMITS["episodes"]:
+        number = episode_number(name, id_suffix(source.config))
+        if number is None or number >= LIMITS["episodes"]:
             self._reasons["their ids are not among this capture's"] = None
             return False
         source.record(staging, number)

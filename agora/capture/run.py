@@ -21,7 +21,8 @@ from agora.store.drafts import sweep
 from agora.store.finishing import expect_episodes, mark_finished
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
-from agora.store.progress import SILENT, Progress, readable_size
+from agora.store.progress import SILENT, Progress
+from agora.store.room import disk_forecast
 from agora.store.schema import check_target
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ def _record(
             source.record(Folder.at(scratch), 0, ticks=1)
         if crew := cluster and Crew(cluster, prepare, workers, progress):
             stack.enter_context(crew.checked(root, _requirements(config)))
-        _announce(root, len(missing) * source.episode_bytes(), progress)
+        progress.note(disk_forecast(root, len(missing) * source.episode_bytes()))
         source.begin(root)
         suffix = id_suffix(config)
         expect_episodes(root, (episode_id(number, suffix) for number in missing))
@@ -187,12 +188,3 @@ def _requirements(config: Config) -> Requirements:
             modules.append(factory.spec.partition(":")[0])
         runs += [one for one in getattr(factory, "args", ()) if isinstance(one, Folder)]
     return Requirements(modules=modules, runs=runs)
-
-
-def _announce(root: Folder, expected: int, progress: Progress) -> None:
-    free = root.free_bytes()
-    message = f"Expecting to use about {readable_size(expected)} of disk"
-    if free is not None:
-        message += f"; {readable_size(free)} is free"
-        message += ", so it will probably fill up" if expected > free else ""
-    progress.note(f"{message}.")

@@ -1,18 +1,17 @@
 """Which episodes of a capture fall to one command, and which of those the folder lacks."""
 
 import itertools
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from agora.capture.config import LIMITS, Config, episode_id, id_suffix
+from agora.capture.config import LIMITS, Config, episode_id, episode_number, id_suffix
 from agora.errors import AgoraError
-from agora.store.coverage import Totals
-from agora.store.episode import Episode
+from agora.store.collection import captured_episode
 from agora.store.folders import Folder
 from agora.store.manifests import MANIFEST, Json
 from agora.store.parts import Part
 from agora.store.schema import read_header
+from agora.store.totals import Totals
 from agora.store.writer import EPISODES
 
 _NAMES_PER_LOOK = 16
@@ -79,34 +78,22 @@ def summarize_share(root: Folder, config: Config, share: Share) -> Json:
     own_game = not numbers or "tokens" in read_header(root)["schema"]
     totals = Totals(own_game)
     for number in numbers:
-        part = Part(root / EPISODES / episode_id(number, suffix))
-        totals.add(Episode(part, part.manifest().get("episode", {})).record)
-        totals.bytes += part.total_size
+        name = episode_id(number, suffix)
+        episode = captured_episode(Part(root / EPISODES / name), name)
+        totals.add(episode.record)
+        totals.bytes += episode.part.total_size
     result, shown = totals.result(), ("episodes", "ticks", "frames", "bytes", "digest")
     return {"part": str(share)} | {name: result[name] for name in shown}
 
 
 def _present(folder: Folder, suffix: str, numbers: range) -> Iterator[int]:
-    if folder.local and not folder.exists():
-        return
     if numbers.step > _NAMES_PER_LOOK:
         yield from (
             one for one in numbers if folder.exists(f"{episode_id(one, suffix)}/{MANIFEST}")
         )
         return
-    for name in _candidates(folder):
-        digits = name.partition("-")[0]
-        number = int(digits) if digits.isdecimal() else -1
-        if number in numbers and name == episode_id(number, suffix):
+    # On a disk, only this share's episodes are looked into.
+    for name in folder.scan() if folder.local else folder.holding(MANIFEST):
+        if (number := episode_number(name, suffix)) is not None and number in numbers:
             if not folder.local or folder.exists(f"{name}/{MANIFEST}"):
                 yield number
-
-
-def _candidates(folder: Folder) -> Iterator[str]:
-    """One at a time: on a disk every name, and behind a URL those that have a manifest."""
-    if not folder.local:
-        places = (name.partition("/") for name, _ in folder.store.walk(folder.url))
-        yield from (name for name, _, rest in places if rest == MANIFEST)
-        return
-    with folder.reading(""), os.scandir(folder.url) as entries:
-        yield from (entry.name for entry in entries)

@@ -24,7 +24,8 @@ from agora.store.collection import Data, open_data
 from agora.store.drafts import sole_writer, sweep
 from agora.store.folders import Folder, Location
 from agora.store.manifests import Json
-from agora.store.progress import SILENT, Progress, readable_size
+from agora.store.progress import SILENT, Progress
+from agora.store.room import disk_forecast
 from agora.store.schema import VERSIONS, claim, game_schema
 
 
@@ -60,7 +61,7 @@ def build_dataset(
                 built = built_episodes(record for _, record in shard_records(root))
                 _check_not_built(root, captures, skipped, built)
                 plan = plan_shards(captures, chosen, config, built)
-                _announce(plan, len(built), progress)
+                _announce(root, plan, len(built), progress)
                 build_shards(plan.shards, config, progress)
                 write_index(root, config, plan.order, progress)
             finally:
@@ -102,7 +103,7 @@ def _schema(captures: Sequence[Data], chosen: Sequence[np.ndarray], config: Data
     return game_schema(streams, captures[0].schema["tables"])
 
 
-def _announce(plan: Plan, built: int, progress: Progress) -> None:
+def _announce(root: Folder, plan: Plan, built: int, progress: Progress) -> None:
     new = sum(shard.count for shard in plan.shards)
     if plan.duplicates:
         progress.note(f"Dropped {plan.duplicates:,} duplicate episodes.")
@@ -113,6 +114,5 @@ def _announce(plan: Plan, built: int, progress: Progress) -> None:
         origin = f" ({others:,} of them not among these)" if others else ""
         progress.note(f"Keeping {built:,} episodes that are already built{origin}; adding {new:,}.")
     if new:
-        expected = readable_size(sum(shard.expected_bytes for shard in plan.shards))
-        progress.note(f"Expecting to use about {expected} of disk.")
+        progress.note(disk_forecast(root, sum(shard.expected_bytes for shard in plan.shards)))
         progress.begin("Building", new, "episodes")

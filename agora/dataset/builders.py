@@ -4,6 +4,7 @@ import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from agora.capture.clusters.crew import Backlog, Crew
 from agora.capture.clusters.requirements import Requirements
@@ -18,6 +19,7 @@ from agora.store.folders import Folder
 from agora.store.manifests import MANIFEST
 from agora.store.progress import SILENT, Progress
 from agora.store.schema import HEADER
+from agora.store.writer import EPISODES
 
 BuildShards = Callable[[list[ShardPlan], DatasetConfig, Progress], None]
 
@@ -53,8 +55,8 @@ def _samples(captures: Sequence[Data]) -> Iterator[tuple[Folder, str]]:
     """Files by which a worker's captures are known to be these, or copies of them."""
     for capture in captures:
         yield capture.root, HEADER
-        for position in (0, len(capture) // 2, -1):
-            yield capture[position].part.folder, MANIFEST
+        for position in (0, len(capture) // 2, -1):  # Not opened: it may be damaged, and skipped.
+            yield capture.root / EPISODES / capture.ids[position], MANIFEST
 
 
 def _send_shards(
@@ -83,8 +85,6 @@ def _build_shards(
         for shard in shards:
             build_shard(root, shard, config, progress.advance)
         return
-    from concurrent.futures import ThreadPoolExecutor
-
     import dask.threaded
 
     stop = threading.Event()

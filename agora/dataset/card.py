@@ -9,11 +9,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from agora.engine.drawing import draw
-from agora.store.coverage import coverage_warnings
 from agora.store.episode import Episode
 from agora.store.manifests import Json
 from agora.store.progress import readable_size
-from agora.store.summary import dataset_warnings, recorded_rows
+from agora.store.summary import coverage_warnings, dataset_warnings, recorded_rows
 
 CARD, SHEET, PLOTS = "README.md", "contact-sheet.jpg", "coverage.png"
 SAMPLES = 12

@@ -18,7 +18,6 @@ from agora.dataset.planning import key_of, places_in
 from agora.errors import AgoraError
 from agora.store.catalog import INDEX, SPLITS, located_records, parquet_writer
 from agora.store.collection import SHARDS, open_data
-from agora.store.coverage import Totals
 from agora.store.drafts import put_file
 from agora.store.episode import Episode
 from agora.store.folders import Folder
@@ -28,8 +27,10 @@ from agora.store.parts import Part
 from agora.store.progress import Progress
 from agora.store.schema import read_header
 from agora.store.table_writer import values_to_arrow
+from agora.store.totals import Totals
 
 INDEX_NAME = re.compile(r"index-[0-9a-f]{16}\.parquet")
+_SHARD_NAME = re.compile(f"({'|'.join(SPLITS)})-[0-9a-f]{{16}}")
 
 
 def shard_records(root: Folder) -> Iterator[tuple[Part, Json]]:
@@ -50,7 +51,10 @@ def write_index(
         rows = _Rows(spool, "tokens" in header["schema"])
         for shard in _finished_shards(root):
             rows.add_shard(shard)
-        ranked = rows.ranked(np.fromiter(order, np.uint64), _earlier_order(root))
+        earlier = _earlier_order(root)
+        if gone := rows.count_lacking(earlier):
+            progress.note(f"The index no longer lists {gone:,} episodes, as their shards are gone.")
+        ranked = rows.ranked(np.fromiter(order, np.uint64), earlier)
         index = rows.index(ranked)
         samples = [_episode(root, row) for row in rows.samples(ranked)]
     statistics = rows.statistics(config)
@@ -81,8 +85,11 @@ class _Rows:
             for split in (None, record["split"]):
                 self._totals[split].add(record)
         size, self._shards = shard.total_size, self._shards + 1
-        for split in {None, name.partition("-")[0]} & self._totals.keys():
+        for split in (None, name.partition("-")[0]):
             self._totals[split].bytes += size
+
+    def count_lacking(self, keys: np.ndarray) -> int:
+        return int((places_in(np.frombuffer(self._keys, np.uint64), keys) < 0).sum())
 
     def ranked(self, order: np.ndarray, earlier: np.ndarray) -> np.ndarray:
         keys = np.frombuffer(self._keys, np.uint64)
@@ -129,7 +136,9 @@ class _Rows:
 
 
 def _finished_shards(root: Folder) -> Iterator[Part]:
-    return (Part(root / SHARDS / name) for name in (root / SHARDS).holding(MANIFEST))
+    """By their own names only, or the episodes of a user's copy of one would be listed twice."""
+    names = filter(_SHARD_NAME.fullmatch, (root / SHARDS).holding(MANIFEST))
+    return (Part(root / SHARDS / name) for name in sorted(names))
 
 
 def _earlier_order(root: Folder) -> np.ndarray:

@@ -45,7 +45,8 @@ def renderer_factory(spec: Spec, device: str | None = None, steps: int | None = 
     if not names_run(spec) or not is_flow(read_config(spec, "renderer")):
         if device is not None or steps is not None:
             flag = "--sampling-steps" if device is None else "--devices"
-            raise AgoraError(f"{flag} is a setting of flow renderers, and {spec} is not one")
+            shown = Folder.at(spec) if names_run(spec) else spec  # A URL may hold a password.
+            raise AgoraError(f"{flag} is a setting of flow renderers, and {shown} is not one")
         return maker
     return Maker(maker.factory, f"{maker.description}, {steps or SAMPLING_STEPS}-step")
 
@@ -56,7 +57,7 @@ def policy_factory(spec: Spec, own_game: bool = True) -> Maker:
     config = read_config(spec, "decoder", "agents") if names_run(spec) else None
     if config and config.get("game", {}).get("own") != own_game:
         game = "another game: capture with --env" if own_game else "agora's own game: drop --env"
-        raise AgoraError(f"{spec} learned to play {game}")
+        raise AgoraError(f"{Folder.at(spec)} learned to play {game}")
     if config and config["kind"] == "agents":
         run = Folder.at(spec)
         return Maker(functools.partial(_load_troupe, run), load_policies(run).version)

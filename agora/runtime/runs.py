@@ -20,7 +20,7 @@ import xxhash
 
 from agora.errors import AgoraError, needing_extra
 from agora.store.drafts import put_file, scratch_in, sweep
-from agora.store.folders import PARTIAL, Folder, Location
+from agora.store.folders import HARMLESS, Folder, Location
 from agora.store.manifests import Json
 from agora.store.schema import check_settings
 from agora.tokenize.observations import FEATURES, OBSERVATION_VERSION
@@ -39,7 +39,6 @@ LAYOUTS: dict[str, Json] = {
 """The inputs that each kind of model reads."""
 LONGEST_JSON = 16 << 20
 """Bytes in a config, or in the header of a safetensors file."""
-_HARMLESS = {PARTIAL, ".DS_Store", "lost+found"}
 
 Arrays = dict[str, np.ndarray]
 Place = Path | Folder
@@ -48,7 +47,7 @@ Place = Path | Folder
 
 def names_run(spec: str) -> bool:
     """Whether `--sim`, `--renderer` or `--policy` is a folder or a URL, and not a factory."""
-    return "://" in spec or os.path.isdir(spec)
+    return "://" in spec or os.path.isdir(os.path.expanduser(spec))
 
 
 def read_config(location: Location, *kinds: str) -> Json:
@@ -96,7 +95,7 @@ def claim_run(folder: Folder, description: Json) -> Path:
 def claim_anywhere(folder: Folder, description: Json) -> bool:
     """Make a new folder this run, or check that it already is. True if it is new."""
     with folder.writing():
-        names = {""} if os.path.isfile(folder.url) else set(folder.names()) - _HARMLESS
+        names = {""} if os.path.isfile(folder.url) else set(folder.names()) - HARMLESS
     if names and CONFIG not in names:
         raise AgoraError(f"{folder} holds something that is not a run: name a new or empty folder")
     try:

@@ -13,7 +13,6 @@ import numpy as np
 
 from agora.errors import AgoraError, UnavailableError
 from agora.store.catalog import SPLITS, Catalog
-from agora.store.coverage import Totals
 from agora.store.descriptions import wrong_in_statistics
 from agora.store.episode import Episode
 from agora.store.finished import Finished, listed_ids, read_lists
@@ -23,6 +22,7 @@ from agora.store.manifests import MANIFEST, Json, inside, is_name
 from agora.store.parts import Part
 from agora.store.schema import read_header
 from agora.store.states import STATE_PLACES
+from agora.store.totals import Totals
 from agora.store.writer import EPISODES
 
 Result = TypeVar("Result")
@@ -298,7 +298,7 @@ def stored_ids(root: Folder, finished: Ids) -> Ids:
     if not root.listable:
         return finished
     folder = root / EPISODES
-    found = Ids.of(_names(folder))
+    found = Ids.of(filter(is_name, folder.scan()))
     if root.local:
         return found
     # Only on an object store is a folder with no manifest a draft, and not damage.
@@ -313,13 +313,3 @@ def _fetched(fetch: Callable[[Any], Result], items: Iterable[Any]) -> Iterator[R
     with ThreadPoolExecutor(_READERS) as pool:
         while some := list(itertools.islice(remaining, 4 * _READERS)):
             yield from pool.map(fetch, some)
-
-
-def _names(folder: Folder) -> Iterator[str]:
-    """The names that could be ids, in any order, and on a disk without holding all of it."""
-    if not folder.local:
-        yield from filter(is_name, folder.names())
-        return
-    if folder.exists():
-        with folder.reading(""), os.scandir(folder.url) as entries:
-            yield from filter(is_name, (entry.name for entry in entries))

@@ -33,6 +33,7 @@ MOST_STREAMS = 16
 MOST_ACTION_COLUMNS = 1024
 MOST_ACTION_VALUES = 1 << 31
 MOST_ENTITIES = 30_000
+"""At one tick. Their slots may come after those of the agents."""
 HIGHEST_RATE = 100_000
 LARGEST_ROW = 1 << 26
 """Bytes in one view's row: a little more than an 8-bit RGB picture of 6144 x 3456."""
@@ -44,6 +45,7 @@ _ITEM_BYTES = {"bool": 1, "float16": 2, "float32": 4, "float64": 8} | {
 }
 _HEXADECIMAL = re.compile("[0-9a-f]+")
 _COUNT, _COUNTS = whole(), dict_of(whole())
+_STATE_SLOTS = whole(0, MOST_AGENTS + MOST_ENTITIES)
 _SHAPED = having({"shape": list_of(whole(1), 2, 3), "dtype": one_of(*_ITEM_BYTES)})
 _PLACED = having({"row": _COUNT, "rows": whole(1), "digest": text})
 
@@ -115,7 +117,7 @@ _OWN_COUNTS = having(
     }
 )
 _OTHER_COUNTS = having(
-    {"actions": dict_of(_is_moments), "entities": whole(0, MOST_ENTITIES), "reward": number}
+    {"actions": dict_of(_is_moments), "entities": _STATE_SLOTS, "reward": number}
 )
 
 _TOTALS: Fields = {**dict.fromkeys(("episodes", "ticks", "frames"), _COUNT), "digest": text}
@@ -141,7 +143,7 @@ _RANGE = dict.fromkeys(("min", "max", "mean", "std"), number)
 _OTHER_STATISTICS: Fields = {
     **_STATISTICS,
     "agents": whole(0, MOST_AGENTS),
-    "entities": whole(0, MOST_ENTITIES),
+    "entities": _STATE_SLOTS,
     "actions": dict_of(having({**_RANGE, "whole": lambda flag: type(flag) is bool})),
     "columns": dict_of(one_of(*STATE_TYPES)),
     "mean_return": number,

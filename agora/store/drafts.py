@@ -7,6 +7,7 @@ an object store it counts once its manifest is there, and waits on this machine 
 import contextlib
 import fcntl
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -22,7 +23,10 @@ from agora.store.remote.leases import Held, check_lease, lease
 from agora.store.remote.publishing import publish
 
 LOCK = f"{PARTIAL}/writer.lock"
+MARKERS = f"{PARTIAL}/markers"
+"""Files by which a cluster's workers know that they see the same root."""
 SET_ASIDE = "damaged"
+_DRAFT = re.compile("[0-9a-f]{16}")
 
 
 class Sink:
@@ -154,16 +158,20 @@ def put_file(root: Folder, name: str, data: bytes, *, replace: bool = True) -> N
 
 
 def sweep(root: Folder) -> None:
-    """Remove the drafts of writers that have died."""
+    """Remove the markers, and the drafts of writers that have died. Other files are not ours."""
     if root.local:
-        for name in (root / PARTIAL).names():
-            path = root.path(f"{PARTIAL}/{name}")
-            with contextlib.suppress(OSError), _locked(path):
+        for name in (*drafts_in(root), MARKERS):
+            with contextlib.suppress(OSError), _locked(path := root.path(name)):
                 # In one step, so that a writer whose lock we cannot see never publishes half.
                 os.rename(path, doomed := root.path(f"{PARTIAL}/{secrets.token_hex(8)}"))
                 shutil.rmtree(doomed)
         with contextlib.suppress(OSError):
             os.rmdir(root.path(PARTIAL))
+
+
+def drafts_in(root: Folder) -> list[str]:
+    """By their names from the root. After a sweep, each has a live writer."""
+    return [f"{PARTIAL}/{name}" for name in (root / PARTIAL).names() if _DRAFT.fullmatch(name)]
 
 
 @contextlib.contextmanager

@@ -21,6 +21,8 @@ Location: TypeAlias = "str | os.PathLike[str] | Folder"
 
 PARTIAL = "partial"
 """Under a root: work in progress, and locks."""
+HARMLESS = {PARTIAL, ".DS_Store", "lost+found"}
+"""What a folder may hold and still count as empty."""
 
 _WEB = ("http", "https")
 _WEB_URL = re.compile(
@@ -110,13 +112,21 @@ class Folder:
         except FileNotFoundError:
             return []
 
-    def holding(self, file_name: str) -> list[str]:
-        """The folders directly inside that hold such a file, sorted. A web server tells of none."""
+    def scan(self) -> Iterator[str]:
+        """The same names in any order, and on a disk without holding them all."""
+        if not self.local:
+            yield from self.names()
+        elif self.exists():
+            with self.reading(""), os.scandir(self.url) as entries:
+                yield from (entry.name for entry in entries)
+
+    def holding(self, file_name: str) -> Iterator[str]:
+        """The folders directly inside that hold such a file, in any order. None on a web server."""
         if self.local:
-            return [name for name in self.names() if self.exists(f"{name}/{file_name}")]
+            return (name for name in self.scan() if self.exists(f"{name}/{file_name}"))
         found = self.store.walk(self.url) if self.listable else ()
         places = (name.partition("/") for name, _ in found)
-        return sorted(folder for folder, _, rest in places if rest == file_name)
+        return (folder for folder, _, rest in places if rest == file_name)
 
     def sizes(self) -> dict[str, int]:
         """The size of every file below, by its name from here."""

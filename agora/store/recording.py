@@ -16,7 +16,6 @@ import numpy as np
 import pyarrow as pa
 
 from agora.errors import AgoraError
-from agora.store.coverage import Moments
 from agora.store.descriptions import MOST_TICKS
 from agora.store.drafts import Draft
 from agora.store.folders import Folder
@@ -29,12 +28,14 @@ from agora.store.steps import (
     check_pictures,
     check_views,
     checked_action,
+    checked_group,
     checked_reward,
     plain_metadata,
     with_agents,
 )
 from agora.store.stream_writer import ThreadedStreamWriter
 from agora.store.table_writer import TablesDigest, TablesWriter, values_to_arrow
+from agora.store.totals import Moments
 from agora.store.writer import EPISODES, content_digest
 
 AGENT = "agent"
@@ -76,7 +77,7 @@ class RecordingWriter:
             "stride": 1,
             "streams": {},
             "siblings": [],
-            "group": None if group is None else str(group),
+            "group": checked_group(group),
             "metadata": plain_metadata(metadata),
         }
         self.open = True

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 from agora.errors import AgoraError
 from agora.store.collection import SHARDS
-from agora.store.drafts import SET_ASIDE, put_file, sole_writer, sweep
+from agora.store.drafts import SET_ASIDE, drafts_in, put_file, sole_writer, sweep
 from agora.store.folders import PARTIAL, Folder, Location
 from agora.store.manifests import MANIFEST, respelled
 from agora.store.progress import SILENT, Progress
@@ -44,7 +44,7 @@ def repair(
         return found
     with root.writing(), sole_writer(root):
         sweep(root)
-        if root.local and (root / PARTIAL).names():
+        if root.local and drafts_in(root):
             raise AgoraError(f"another command is writing to {root}: let it finish")
         try:
             return _repair(root, found, mends[found.kind], replay, progress)

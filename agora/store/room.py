@@ -1,8 +1,9 @@
-"""Refusing to read at once what could never fit in memory."""
+"""Whether something fits: a read in memory, or a command's output on its disk."""
 
 import os
 
 from agora.errors import AgoraError
+from agora.store.folders import Folder
 from agora.store.progress import readable_size
 
 MEMORY = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
@@ -14,3 +15,12 @@ def need_room(size: int, what: str) -> None:
             f"{what} would take {readable_size(size)}, and this machine has "
             f"{readable_size(MEMORY)} of memory: read less at a time, with start and stop"
         )
+
+
+def disk_forecast(root: Folder, size: float, advice: str = "") -> str:
+    """What to tell a user before writing about `size` bytes, with `advice` if they do not fit."""
+    message = f"Expecting to use about {readable_size(size)} of disk"
+    if (free := root.free_bytes()) is not None:
+        message += f"; {readable_size(free)} is free"
+        message += f", so it will probably fill up{advice}" if size > free else ""
+    return f"{message}."

@@ -11,8 +11,8 @@ from agora.engine.atlas import ART_VERSION
 from agora.engine.rules import RULES_VERSION
 from agora.errors import AgoraError
 from agora.store.descriptions import wrong_in_header
-from agora.store.drafts import PARTIAL, put_file
-from agora.store.folders import Folder
+from agora.store.drafts import put_file
+from agora.store.folders import HARMLESS, Folder
 from agora.store.manifests import Json, read_document, seal, unseal
 from agora.tokenize.tokens import FIELD_NAMES, FIELDS, TOKENS, TOKENS_VERSION, Effect, Token
 from agora.tokenize.walls import OFFSETS
@@ -62,7 +62,6 @@ _UNITS = {
 }
 _ORIGINS = {"import": "import", "recorded": "agora.record", "recorder": "agora.Recorder"}
 _VERSION = re.compile(rb'"format_version": *(\d{1,9})')
-_HARMLESS = {PARTIAL, ".DS_Store", "lost+found"}
 
 
 class LaterFormatError(AgoraError):
@@ -126,7 +125,7 @@ def check_target(root: Folder, kind: str, settings: Json) -> bool:
     if root.local and os.path.isfile(root.url):
         raise AgoraError(f"{root} is a file: name a new or empty folder")
     with root.writing():
-        others = [name for name in root.names() if name not in _HARMLESS]
+        others = [name for name in root.names() if name not in HARMLESS]
     if HEADER not in others:
         if others:
             raise AgoraError(

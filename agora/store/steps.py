@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from agora.errors import AgoraError
+from agora.store.checks import text
 from agora.store.descriptions import MOST_AGENTS, MOST_VIEWS
 from agora.store.manifests import Json
 from agora.store.streams import CHUNK_ROWS, Layout
@@ -24,7 +25,8 @@ def with_agents(agents: dict[str, int], names: Sequence[str]) -> dict[str, int]:
     """Each agent's slot, once the new names have taken the next ones."""
     if len(agents) + len(names) > MOST_AGENTS:
         raise AgoraError(f"an episode has at most {MOST_AGENTS} agents")
-    if len(set(names)) < len(names) or not all(isinstance(name, str) for name in names):
+    spelled = all(isinstance(name, str) and text(str(name)) for name in names)
+    if len(set(names)) < len(names) or not spelled:
         raise AgoraError(f"each agent needs a name of its own, as text: {list(names)}")
     return agents | {name: len(agents) + place for place, name in enumerate(names)}
 
@@ -70,12 +72,19 @@ def check_views(streams: Mapping[str, Any], views: int) -> None:
 def plain_metadata(metadata: Json | None) -> Json:
     """A copy as JSON would give it back, so that a mistake shows before anything is recorded."""
     try:
-        text = json.dumps(dict(metadata or {}), default=lambda value: value.tolist())
+        dumped = json.dumps(dict(metadata or {}), default=lambda value: value.tolist())
     except (TypeError, ValueError, AttributeError) as error:
         raise AgoraError(f"metadata must be a dict that JSON can hold: {error}") from None
-    if len(text) > LARGEST_METADATA:
-        raise AgoraError(f"metadata may take {LARGEST_METADATA:,} bytes, not {len(text):,}")
-    return json.loads(text)
+    if len(dumped) > LARGEST_METADATA:
+        raise AgoraError(f"metadata may take {LARGEST_METADATA:,} bytes, not {len(dumped):,}")
+    return json.loads(dumped)
+
+
+def checked_group(group: str | int | None) -> str | None:
+    """A file's name, for one, may hold bytes that are no text."""
+    if group is not None and not text(str(group)):
+        raise AgoraError(f"group must be Unicode text, not {group!r}")
+    return None if group is None else str(group)
 
 
 def checked_reward(value: Any) -> float | None:

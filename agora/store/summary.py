@@ -1,7 +1,6 @@
 """What a capture or a dataset holds, from its manifests alone."""
 
 from agora.store.collection import Data
-from agora.store.coverage import coverage_warnings
 from agora.store.manifests import Json
 
 
@@ -59,6 +58,21 @@ def dataset_warnings(statistics: Json) -> list[str]:
         messages.append(
             f"the episodes come from different games: {', '.join(games)}. Their actions may "
             "mean different things, so keep each in a folder of its own unless you mean to mix them"
+        )
+    return messages
+
+
+def coverage_warnings(statistics: Json) -> list[str]:
+    if "actions" in statistics:
+        fixed = [name for name, one in statistics["actions"].items() if one["min"] == one["max"]]
+        return [f"these actions never change: {', '.join(fixed)}"] if fixed else []
+    messages = [
+        f"missing {name}: {', '.join(keys)}" for name, keys in statistics["missing"].items()
+    ]
+    poses = statistics["poses"]
+    if poses["seen"] < poses["possible"]:
+        messages.append(
+            f"missing poses: {poses['possible'] - poses['seen']} of {poses['possible']}"
         )
     return messages
 

@@ -1,4 +1,5 @@
 import multiprocessing
+import os
 import signal
 import tracemalloc
 
@@ -10,6 +11,7 @@ from hypothesis import strategies as st
 
 import agora
 from agora.store import recording
+from agora.store.descriptions import MOST_ENTITIES
 from agora.store.stream_writer import StreamWriter
 from tests import other_game
 from tests.commands import result_of
@@ -256,3 +258,18 @@ def test_memory_does_not_grow_with_an_episode(tmp_path, monkeypatch):
         tracemalloc.stop()
     assert held[1] - held[0] < 150_000  # keeping the frames would take 920,000
     assert agora.open(tmp_path)[0].action_array(1099, 1102).ravel().tolist() == [1100, 1101, 1102]
+
+
+def test_the_most_entities_can_be_read_when_they_sit_after_the_agents(tmp_path):
+    crowd = {"entity": np.arange(MOST_ENTITIES)}
+    assert len(recorded(tmp_path, [crowd, None], agents=["red", "blue"]).states) == MOST_ENTITIES
+    assert agora.open(tmp_path).statistics["entities"] == MOST_ENTITIES + 2
+
+
+@pytest.mark.parametrize("name", ["group", "agent"])
+def test_a_name_that_readers_would_refuse_is_refused_at_the_first_step(tmp_path, name):
+    names = {"group": "level", "agent": "red", name: os.fsdecode(b"caf\xe9")}
+    with agora.Recorder(tmp_path, agents=[names["agent"]]) as recorder:
+        with pytest.raises(agora.AgoraError, match=name):
+            recorder.episode(None, group=names["group"]).step([0], None)
+    assert agora.open(tmp_path).statistics["episodes"] == 0

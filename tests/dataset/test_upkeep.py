@@ -87,6 +87,18 @@ def test_a_dataset_is_whole_wherever_adding_stops(other_capture_path, tmp_path, 
     assert sizes == [(2, 2), (3, 3), (3, 3), (3, 3)]
 
 
+def test_a_copy_of_a_shard_is_not_indexed_and_a_lost_one_is_told(other_capture_path, tmp_path):
+    adding = ("build-dataset", other_capture_path, "--out", tmp_path, "--episode")
+    invoke(*adding, "0")
+    (shard,) = tmp_path.glob("shards/*")
+    for ending in (" copy", ".bak"):
+        shutil.copytree(shard, f"{shard}{ending}")
+    assert "no longer lists" not in invoke(*adding, "1").stderr
+    assert agora.open(tmp_path).ids == agora.open(other_capture_path).ids[:2]
+    shutil.rmtree(shard)
+    assert "no longer lists 1 episodes" in invoke(*adding, "1").stderr
+
+
 def test_opening_while_the_index_is_replaced(other_capture_path, tmp_path, monkeypatch):
     build(other_capture_path, tmp_path, "0")
 

@@ -1,8 +1,10 @@
 import pytest
 
 from agora.errors import AgoraError
-from agora.store.drafts import Draft, put_file, sole_writer, sweep
+from agora.store.drafts import LOCK, Draft, put_file, sole_writer, sweep
 from agora.store.folders import Folder
+from agora.store.remote import leases
+from tests.commands import contents
 
 
 def test_the_first_of_two_writers_wins_whole(tmp_path):
@@ -21,12 +23,12 @@ def test_the_first_of_two_writers_wins_whole(tmp_path):
 
 
 def test_sweeping_spares_a_live_draft(tmp_path):
-    (tmp_path / "partial/dead").mkdir(parents=True)
+    (dead := tmp_path / "partial/0123456789abcdef").mkdir(parents=True)
     with Draft(Folder.at(tmp_path), "one") as draft:
         draft.put("file", b"kept")
         sweep(Folder.at(tmp_path))
         draft.publish({})
-    assert not (tmp_path / "partial/dead").exists()
+    assert not dead.exists()
     assert (tmp_path / "one/file").read_bytes() == b"kept"
 
 
@@ -42,3 +44,25 @@ def test_a_second_sole_writer_is_refused(tmp_path):
     root = Folder.at(tmp_path)
     with sole_writer(root), pytest.raises(AgoraError, match="another command"), sole_writer(root):
         pass
+
+
+def test_sweeping_spares_what_a_user_keeps_in_a_folder_called_partial(tmp_path):
+    (tmp_path / "partial/results").mkdir(parents=True)
+    for name in ("results/scores.csv", "notes.txt"):
+        (tmp_path / "partial" / name).write_text("mine")
+    before = contents(tmp_path)
+    sweep(Folder.at(tmp_path))
+    assert contents(tmp_path) == before
+
+
+def test_a_lost_lease_stays_lost_when_another_of_its_root_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr(leases, "BEAT", 0.01)
+    root = Folder.at(f"memory://{tmp_path.name}")
+    with sole_writer(root):
+        with leases.lease(root, "partial/shard.lock", wait=True):
+            with pytest.raises(AgoraError, match="taken over"):
+                for _ in range(100_000):
+                    root.put(LOCK, b"a successor")
+                    put_file(root, "index", b"")
+        with pytest.raises(AgoraError, match="taken over"):
+            put_file(root, "index", b"")

@@ -12,7 +12,7 @@ from agora.capture.run import capture
 from agora.dataset import index
 from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
-from agora.store.drafts import Draft, sole_writer
+from agora.store.drafts import LOCK, Draft, sole_writer
 from agora.store.folders import Folder
 from agora.store.verify import verify
 from tests.commands import contents, invoke, refusal, result_of
@@ -53,7 +53,7 @@ def nothing_lost(before, path):
 
 
 def test_an_intact_folder_is_left_alone(original, copy):
-    shutil.copytree(episodes(copy)[0], copy / "partial/of-a-killed-repair")
+    shutil.copytree(episodes(copy)[0], copy / "partial/0123456789abcdef")
     report = result_of("verify", copy, "--repair")
     assert report["ok"] and not report["repaired"] and contents(copy) == contents(original)
 
@@ -143,6 +143,8 @@ def test_it_waits_for_other_writers(copy):
         with writer(Folder.at(copy)):
             assert "another command is writing" in refusal("verify", copy, "--repair")
     assert not (copy / "damaged").exists()
+    (copy / LOCK).write_text("of a killed command, downloaded with the rest of its bucket")
+    assert result_of("verify", copy, "--repair")["repaired"]
 
 
 def test_an_episode_that_a_capture_fills_meanwhile_stays(original, copy, monkeypatch):
@@ -199,12 +201,13 @@ def test_a_capture_s_repair_can_stop_anywhere(original, copy, tmp_path, monkeypa
 
 
 def test_a_dataset_s_repair_can_stop_anywhere(dataset, tmp_path, monkeypatch, no_card):
+    kept = {one.id for one in agora.open(dataset) if one.split != "val"}
     flip(next(dataset.glob("shards/val-*/states.parquet")))
     flip(next(dataset.glob("index-*")))
-    before, kept = contents(dataset / "shards"), 12 - len(verify(dataset).damaged)
+    before = contents(dataset / "shards")
     for stopped in stopped_at_each_step(dataset, tmp_path, monkeypatch):
         assert result_of("verify", stopped, "--repair")["ok"] and nothing_lost(before, stopped)
-        assert len(agora.open(stopped)) <= kept and not agora.open(stopped).split("val")
+        assert set(agora.open(stopped).ids) == kept
 
 
 @pytest.mark.parametrize("pattern", ["manifest.json", "index-*"])

@@ -13,9 +13,10 @@ from typing import Any, NamedTuple
 import cloudpickle
 
 from agora.capture.clusters.protocol import Cluster, Node
-from agora.capture.clusters.requirements import MARKERS, Marker, Requirements, agora_versions
+from agora.capture.clusters.requirements import Marker, Requirements, agora_versions
 from agora.capture.clusters.worker import Job
 from agora.errors import AgoraError
+from agora.store.drafts import MARKERS
 from agora.store.folders import Folder
 from agora.store.manifests import Json
 from agora.store.progress import SILENT, Progress

@@ -16,11 +16,11 @@ import xxhash
 from agora.agents.trained import ai_version
 from agora.capture.plugins import describe
 from agora.errors import AgoraError
-from agora.store.folders import PARTIAL, Folder
+from agora.store.drafts import MARKERS
+from agora.store.folders import Folder
 from agora.store.manifests import Json
 from agora.store.schema import FORMAT_VERSION, VERSIONS, differences
 
-MARKERS = f"{PARTIAL}/markers"
 _PACKAGE = Path(__file__).parents[2]
 _STAGES = ("world", "procgen", "tokenize", "engine", "agents", "store", "capture", "dataset")
 _LEARNED_STAGES = ("agora.models", "agora.runtime", "agora.prowl")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from agora.capture.config import EnvironmentConfig
+from agora.capture.config import EnvironmentConfig, episode_id, id_suffix
 from agora.capture.environments.making import EnvironmentMaker, is_doom
 from agora.capture.environments.policies import RandomPlayer, Turn, UsersPlayer
 from agora.capture.environments.profile import SOLO, NothingToSee, Profile
@@ -52,7 +52,7 @@ class EnvironmentSource:
             self._game, self._views = game, len(arguments["slots"])
             if ticks is None:  # Not a rehearsal, so the folder knows what its episodes look like.
                 self.begin(root)
-            (name,) = config.episode_ids(range(number, number + 1))
+            name = episode_id(number, id_suffix(config))
             notes = {"number": number, "seed": seed}
             return RecordingWriter(
                 root, name, game, source=config.source(), group=seed, metadata=notes, **arguments

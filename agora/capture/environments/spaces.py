@@ -7,9 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from agora.errors import AgoraError
+from agora.store.descriptions import MOST_ACTION_COLUMNS
 from agora.store.manifests import Json
 
-MOST_ACTION_COLUMNS = 1024
 _UNBOUNDED = 1e18
 """Environments write the largest number of a type where they mean that there is no bound."""
 NUMERIC = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary, spaces.Box)

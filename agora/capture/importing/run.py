@@ -20,8 +20,9 @@ from agora.store.folders import Folder, Location
 from agora.store.games import Game, begin_recording
 from agora.store.manifests import MANIFEST, Json, digest_of
 from agora.store.parts import Part
-from agora.store.progress import SILENT, Progress, readable_size
+from agora.store.progress import SILENT, Progress
 from agora.store.recording import RecordingWriter
+from agora.store.room import disk_forecast
 from agora.store.schema import HEADER, check_settings, check_target, read_header
 from agora.store.steps import check_views
 from agora.store.streams import picture_layout
@@ -185,13 +186,9 @@ def _announce(
             f"{len(spans) - len(missing):,} of {len(spans):,} episodes are already there."
         )
     frames = sum(last - first + 1 for first, last in missing.values()) * len(pairing.videos)
-    expected, free = frames * game.streams[FRAMES].row_bytes / _SHRINKS, root.free_bytes()
     if missing:
-        message = f"Expecting to use about {readable_size(expected)} of disk"
-        if free is not None:
-            message += f"; {readable_size(free)} is free"
-            message += ", so it may fill up: --size and --fps need less" * (expected > free)
-        progress.note(f"{message}.")
+        expected = frames * game.streams[FRAMES].row_bytes / _SHRINKS
+        progress.note(disk_forecast(root, expected, ": --size and --fps need less"))
 
 
 def _slots(pairing: Pairing) -> list[int]:

@@ -20,8 +20,6 @@ class ViewStream:
     view: int
     shape: tuple[int, ...]
     dtype: np.dtype
-    indexed: bool
-    """Stored as palette indices, and exported as RGB."""
 
     @property
     def bytes(self) -> int:
@@ -36,7 +34,7 @@ class ViewStream:
         """Zeros for an episode with fewer views than others."""
         if self.view >= episode.views:
             return np.zeros((stop - start, *self.shape), self.dtype)
-        if self.indexed:
+        if episode.layout(self.name).palette:  # One dataset may hold both indices and RGB.
             return episode.frames(self.view, start, stop)
         return episode.stream(self.name, self.view, start, stop)
 
@@ -49,9 +47,8 @@ class ViewStream:
 def view_streams(survey: Survey) -> list[ViewStream]:
     streams, views = [], max(survey.view_counts)
     for name, layout in survey.stored_streams.items():
-        indexed = bool(layout.get("palette"))
-        shape = (*layout["shape"], 3) if indexed else tuple(layout["shape"])
+        shape = (*layout["shape"], 3) if layout.get("palette") else tuple(layout["shape"])
         for view in range(views if name != WALL_GRIDS else 0):
             key = f"{name}.view{view}" if views > 1 else name
-            streams.append(ViewStream(key, name, view, shape, np.dtype(layout["dtype"]), indexed))
+            streams.append(ViewStream(key, name, view, shape, np.dtype(layout["dtype"])))
     return streams

@@ -23,7 +23,8 @@ BEAT = 3.0
 EXPIRY = 30.0
 """Seconds without a change after which a holder counts as dead."""
 
-_lost: set[str] = set()
+_lost: set[tuple[str, str]] = set()
+"""The root and the name of each lease that another process has taken from this one."""
 
 
 class Held(Exception):
@@ -44,7 +45,7 @@ def lease(root: Folder, name: str, *, wait: bool) -> Iterator[None]:
     finally:
         done.set()
         beating.join()
-        _lost.discard(root.url)
+        _lost.discard((root.url, name))
         with contextlib.suppress(AgoraError), retrying_until(done):
             if (_read(root, name) or b"").startswith(mine):
                 root.remove(name)
@@ -52,7 +53,7 @@ def lease(root: Folder, name: str, *, wait: bool) -> Iterator[None]:
 
 def check_lease(root: Folder) -> None:
     """Refuse to write if this process was silent for so long that another took its lease."""
-    if root.url in _lost:
+    if any(url == root.url for url, _ in _lost.copy()):
         raise AgoraError(f"another command has taken over writing to {root}: let it finish")
 
 
@@ -86,7 +87,7 @@ def _beat(root: Folder, name: str, mine: bytes, done: threading.Event) -> None:
             found = _read(root, name)
             ours = found is None or found.startswith(mine)
             if not (ours and root.put(name, b"%s\n%d" % (mine, count), replace=found is not None)):
-                _lost.add(root.url)
+                _lost.add((root.url, name))
                 return
 
 

@@ -18,7 +18,7 @@ from agora.store.folders import PARTIAL, Folder
 from agora.store.manifests import MANIFEST
 from agora.store.parts import Part
 from agora.store.remote.leases import Held, check_lease, lease
-from agora.store.remote.stores import retrying_until
+from agora.store.remote.stores import retrying_until, trying_once
 
 UPLOADS = 8
 """Files of one folder that go up at once."""
@@ -81,6 +81,5 @@ def _withdraw(folder: Folder, made: set[str]) -> None:
 @contextlib.contextmanager
 def _tidying() -> Iterator[None]:
     """One try at each step, and no error to hide the one that is being handled."""
-    (once := threading.Event()).set()
-    with contextlib.suppress(AgoraError, Held), retrying_until(once):
+    with contextlib.suppress(AgoraError, Held), trying_once():
         yield

@@ -7,19 +7,12 @@ publish a file that is closed after an error, and take a refusal for an absent f
 import contextlib
 import functools
 import os
-import threading
 from collections.abc import Iterator
 from typing import IO, Any
 from urllib.parse import urlsplit
 
 from agora.errors import UnavailableError, needing_extra
-from agora.store.remote.stores import (
-    CONNECT_SECONDS,
-    SILENT_SECONDS,
-    Hiccup,
-    Store,
-    retrying_until,
-)
+from agora.store.remote.stores import CONNECT_SECONDS, SILENT_SECONDS, Hiccup, Store, trying_once
 
 with needing_extra("s3"):
     import s3fs  # isort: skip
@@ -154,8 +147,7 @@ class S3Store(Store):
             whole = {"MultipartUpload": {"Parts": parts}}
             self._call("complete_multipart_upload", url, **whole, **upload, **condition)
         except BaseException:
-            (once := threading.Event()).set()
-            with contextlib.suppress(UnavailableError, OSError), retrying_until(once):
+            with contextlib.suppress(UnavailableError, OSError), trying_once():
                 self._call("abort_multipart_upload", url, **upload)
             raise
 

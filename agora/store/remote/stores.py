@@ -42,6 +42,12 @@ def retrying_until(stop: threading.Event) -> Iterator[None]:
         _stop.reset(token)
 
 
+def trying_once() -> contextlib.AbstractContextManager[None]:
+    """In this thread, wait for no server: for tidying up after an error."""
+    (stopped := threading.Event()).set()
+    return retrying_until(stopped)
+
+
 class Store:
     """One server. Every method takes a whole URL, and is safe to call from any thread.
 

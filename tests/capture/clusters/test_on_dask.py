@@ -76,6 +76,8 @@ def test_an_error_in_a_worker_is_one_message(dask, capture_path, tmp_path):
     message = refusal(*build(dask, copy, tmp_path / "out"))
     assert "on node tcp://127.0.0.1" in message and f"{victim} is damaged" in message
     assert not (tmp_path / "out/partial").exists()
+    victim.with_name("manifest.json").unlink()
+    assert result_of(*build(dask, copy, tmp_path / "other"), "--episode", 1)["episodes"] == 1
 
 
 def test_quick_items_go_in_few_tasks_and_a_swept_marker_blames_nobody(dask, tmp_path):

@@ -188,7 +188,7 @@ def test_an_episode_takes_a_request_for_each_file_and_a_listing_few(s3, calls, m
         root.put(name, b"")
     monkeypatch.setattr(client, "PAGE", 3)
     calls.clear()
-    assert root.holding("manifest.json") == ["one", "two"]
+    assert sorted(root.holding("manifest.json")) == ["one", "two"]
     assert calls == {"list_objects_v2": 3}
     assert root.names() == ["four", "manifest.json", "one", "three", "two"]
     assert root.exists("one") and not root.exists("on")

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import http.server
+import json
 import os
 import pickle
 import re
@@ -15,8 +16,10 @@ import pytest
 
 import agora
 from agora.errors import AgoraError, UnavailableError
+from agora.runtime.loading import policy_factory, renderer_factory
 from agora.store.folders import Folder
 from agora.store.remote import reading, stores, web
+from tests import released
 from tests.commands import contents, invoke, refusal, result_of
 
 
@@ -234,3 +237,16 @@ def test_a_damaged_cache_heals_and_an_unusable_one_is_ignored(server, cache):
     shutil.rmtree(cache)
     cache.write_text("a file, where no folder can be made")
     assert np.array_equal(episode.frames(), frames)
+
+
+def test_refusing_a_run_shows_no_secret_of_its_address(server):
+    server.files = contents(Path(released.__file__).with_name("format-1") / "flow")
+    server.access, config = ("token=hidden", None), json.loads(server.files["config.json"])
+    for change, load, words in (
+        ({"preset": "layers"}, lambda url: renderer_factory(url, steps=2), "is not one"),
+        ({"kind": "decoder", "tokens": None, "game": {}}, policy_factory, "learned to play"),
+    ):
+        server.files["config.json"] = json.dumps(config | change).encode()
+        with pytest.raises(AgoraError, match=words) as refused:
+            load(f"{server.url}?token=hidden")
+        assert "hidden" not in str(refused.value)

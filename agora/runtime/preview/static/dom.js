@@ -18,6 +18,13 @@ export function setGauge(gauge, fraction, text) {
   if (text !== undefined) setText(gauge.lastElementChild, text);
 }
 
+/** With no title, the banner is hidden. */
+export function setBanner(title = "", detail = "") {
+  byId("banner").hidden = !title;
+  setText(byId("banner").firstChild, title);
+  setText(byId("banner").lastChild, detail);
+}
+
 export function titled(name) {
   return name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 }

@@ -1,6 +1,6 @@
 // Everything around the picture: gauges, the goal, banners, the roster and the minimap.
 
-import { byId, setGauge, setText, titled } from "./dom.js";
+import { byId, setBanner, setGauge, setText, titled } from "./dom.js";
 import { SKILLS } from "./lore.js";
 import { Minimap } from "./minimap.js";
 import { Roster, nameOf } from "./roster.js";
@@ -12,13 +12,7 @@ const BOSS_NEAR = 380;
 export class Hud {
   constructor(game, wantsSeat) {
     Object.assign(this, { game, wantsSeat, roster: new Roster(game), announcement: null });
-    this.banner("Entering…");
-  }
-
-  banner(title = "", detail = "") {
-    byId("banner").hidden = !title;
-    setText(byId("banner").firstChild, title);
-    setText(byId("banner").lastChild, detail);
+    setBanner("Entering…");
   }
 
   announce(...lines) {
@@ -44,7 +38,7 @@ export class Hud {
     setText(byId("goal"), goal);
     byId("player-help").hidden = !status.playing;
     byId("watcher-help").hidden = status.playing;
-    this.banner(...this.headline(status));
+    setBanner(...this.headline(status));
     this.showGauges(status);
     this.roster.show(status);
     this.minimap.draw(status);

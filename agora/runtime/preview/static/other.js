@@ -1,6 +1,6 @@
 // The page for a model of another game: the picture, the key map and who is there.
 
-import { address, byId, element, setText } from "./dom.js";
+import { address, byId, element, setBanner, setText } from "./dom.js";
 import { Keyboard } from "./keyboard.js";
 import { Stay } from "./stay.js";
 
@@ -8,7 +8,7 @@ const ARROWS = new Map(Object.entries({ up: "↑", down: "↓", left: "←", rig
 
 class OtherStay extends Stay {
   constructor(game) {
-    super(game, {}, { ended: (notice) => banner("Not connected", notice) });
+    super(game, {}, { ended: (notice) => setBanner("Not connected", notice) });
     const { signal } = this.listeners;
     this.keyboard = new Keyboard(game, (message) => this.sendQuickly(message), signal);
     // A closed tab must not keep what may be the only seat.
@@ -21,8 +21,8 @@ class OtherStay extends Stay {
     const { slot, view, players, watchers, opening, action } = message;
     const { seats, openings, views } = this.game;
     this.watching = slot === null;
-    if (this.watching) banner("Watching", "Every agent is taken. You will get the next free one.");
-    else banner();
+    if (this.watching) setBanner("Watching", "Every agent is taken. You will get the next free one.");
+    else setBanner();
     setText(byId("identity"), this.watching ? `View ${view + 1}` : `Agent ${slot + 1} of ${seats}`);
     setText(byId("action"), action);
     setText(byId("opening"), `Opening ${opening + 1} of ${openings}`);
@@ -39,14 +39,7 @@ class OtherStay extends Stay {
   drop() {
     super.drop();
     this.keyboard.release();
-    banner("Connection lost", "Reconnecting…");
   }
-}
-
-function banner(title = "", detail = "") {
-  byId("banner").hidden = !title;
-  setText(byId("banner").firstChild, title);
-  setText(byId("banner").lastChild, detail);
 }
 
 function showKeys(game) {

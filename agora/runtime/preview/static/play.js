@@ -44,6 +44,5 @@ export class Play extends Stay {
   drop() {
     super.drop();
     this.input.release();
-    this.hud.banner("Connection lost", "Reconnecting…");
   }
 }

@@ -11,7 +11,7 @@ const STATURE = 78;
 
 export function nameOf(game, status, slot) {
   const kind = titled(game.kinds[status.characters[slot].kind].name);
-  if (slot >= status.people.length) return kind === "Boss" ? "Boss" : kind;
+  if (slot >= status.people.length) return kind;
   return status.people[slot]?.name ?? `${kind} (bot)`;
 }
 

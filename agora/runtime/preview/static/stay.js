@@ -1,6 +1,6 @@
 // One stay at the server: the link, the two routes and the picture. Each game's page extends it.
 
-import { byId } from "./dom.js";
+import { byId, setBanner } from "./dom.js";
 import { Link } from "./link.js";
 import { Picture } from "./picture.js";
 import { Rtc } from "./rtc.js";
@@ -54,6 +54,7 @@ export class Stay {
   drop() {
     this.rtc?.close();
     this.picture.setRoute("lost");
+    setBanner("Connection lost", "Reconnecting…");
   }
 
   leave() {
