@@ -17,6 +17,7 @@ from agora.store.progress import Progress, readable_size
 
 LOG_SECONDS = 10
 """Between lines of progress where stderr is not a terminal."""
+COMPILING = "Compiling kernels, which may take a minute. They are kept for next time."
 
 
 class TerminalProgress(Progress):
@@ -30,10 +31,30 @@ class TerminalProgress(Progress):
     def note(self, message: str) -> None:
         self._console.print(message, soft_wrap=True)
 
+    def explain_compiling(self) -> contextlib.AbstractContextManager[object]:
+        """Tell someone at a terminal, once, why a command's first use stands still."""
+        if not self._console.is_terminal:
+            return contextlib.nullcontext()
+        from numba.core import event
+
+        unsaid = [COMPILING]
+        note = self.note
+
+        class Listener(event.Listener):
+            def on_start(self, event: object) -> None:
+                with contextlib.suppress(IndexError):
+                    note(unsaid.pop())
+
+            def on_end(self, event: object) -> None:
+                pass
+
+        return event.install_listener("numba:compile", Listener())
+
     def begin(self, task: str, total: int, unit: str) -> None:
         self.close()
         self._task, self._total, self._unit, self._done = task, total, unit, 0
         self._began = self._logged = time.monotonic()
+        self._first: tuple[float, int] | None = None
         if self._console.is_terminal:
             self._bar = rich.progress.Progress(
                 rich.progress.TextColumn("{task.description}", markup=False),
@@ -50,6 +71,7 @@ class TerminalProgress(Progress):
         with self._lock:
             self._done += steps
             now = time.monotonic()
+            self._first = self._first or (now, self._done)
             if self._bar:
                 self._bar.update(self._bar.task_ids[0], advance=steps, status=self._status(now))
             elif self._done >= self._total or now - self._logged >= LOG_SECONDS:
@@ -63,8 +85,13 @@ class TerminalProgress(Progress):
 
     def _status(self, now: float) -> str:
         rate = self._done / max(now - self._began, 1e-9)
-        left = timedelta(seconds=round(max(self._total - self._done, 0) / rate)) if rate else "?"
-        return f"{self._done:,}/{self._total:,} {self._unit}, {rate:,.2f} a second, {left} left"
+        status = f"{self._done:,}/{self._total:,} {self._unit}, {rate:,.2f} a second"
+        # The first step also pays for starting workers and compiling, so it foretells nothing.
+        then, done = self._first or (now, self._done)
+        if not done < self._done < self._total:
+            return status
+        seconds = (self._total - self._done) * (now - then) / (self._done - done)
+        return f"{status}, {timedelta(seconds=round(seconds))} left"
 
 
 @contextlib.contextmanager
@@ -72,7 +99,7 @@ def working() -> Iterator[TerminalProgress]:
     """Show progress, and keep whatever a user's code prints out of the result on stdout."""
     progress = TerminalProgress()
     try:
-        with contextlib.redirect_stdout(sys.stderr):
+        with contextlib.redirect_stdout(sys.stderr), progress.explain_compiling():
             yield progress
     finally:
         progress.close()
