@@ -13,6 +13,17 @@ class UnavailableError(AgoraError):
 
 
 @contextmanager
+def unless_damaged() -> Iterator[None]:
+    """Go on after the block if it meets damaged data, but not if a server fails to answer."""
+    try:
+        yield
+    except UnavailableError:
+        raise
+    except AgoraError:
+        pass
+
+
+@contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
     """Round imports that the base install lacks."""
     try:

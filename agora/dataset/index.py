@@ -1,7 +1,6 @@
 """The root of a dataset: its index, its card, and the manifest that makes them count."""
 
 import array
-import contextlib
 import json
 import re
 import tempfile
@@ -15,7 +14,7 @@ import xxhash
 from agora.dataset.card import CARD, SAMPLES, card_files
 from agora.dataset.config import DatasetConfig
 from agora.dataset.planning import key_of, places_in
-from agora.errors import AgoraError
+from agora.errors import unless_damaged
 from agora.store.catalog import INDEX, SPLITS, located_records, parquet_writer
 from agora.store.collection import SHARDS, open_data
 from agora.store.drafts import put_file
@@ -142,7 +141,7 @@ def _finished_shards(root: Folder) -> Iterator[Part]:
 
 
 def _earlier_order(root: Folder) -> np.ndarray:
-    with contextlib.suppress(AgoraError):
+    with unless_damaged():
         return np.fromiter(map(key_of, open_data(root).ids), np.uint64)
     return np.zeros(0, np.uint64)
 
@@ -187,7 +186,7 @@ def _keep_edited_card(root: Folder, new: bytes, progress: Progress) -> str | Non
         return None
     old = root.read(CARD, 0, root.size(CARD))
     checksum, written = xxhash.xxh3_64_hexdigest(old), list[str]()
-    with contextlib.suppress(AgoraError):
+    with unless_damaged():
         manifest = Part(root).manifest()
         written = manifest.get("cards") or [manifest["files"].get(CARD, {}).get("xxh3")]
     if old != new and checksum not in written:

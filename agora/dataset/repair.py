@@ -11,7 +11,7 @@ from agora.dataset.card import CARD
 from agora.dataset.config import DatasetConfig
 from agora.dataset.index import INDEX_NAME, shard_records, write_index
 from agora.dataset.planning import key_of
-from agora.errors import AgoraError
+from agora.errors import AgoraError, unless_damaged
 from agora.store.catalog import batches_of, ids_in, located_records
 from agora.store.collection import SHARDS
 from agora.store.folders import Folder
@@ -39,7 +39,7 @@ def repair_dataset(root: Folder, report: Report, progress: Progress) -> list[str
     earlier = _indexed_ids(root, indexes)
     lost = dict.fromkeys(report.damaged)
     for name in shards:
-        with contextlib.suppress(AgoraError):
+        with unless_damaged():
             records = located_records(Part(root / SHARDS / name))
             lost |= dict.fromkeys(record["id"] for record, _ in records)
         set_aside(root, f"{SHARDS}/{name}", root.exists(f"{SHARDS}/{name}/{MANIFEST}"))
@@ -72,7 +72,7 @@ def _config(settings: Json, root: Folder) -> DatasetConfig:
 def _indexed_ids(root: Folder, indexes: Iterable[str]) -> Ids:
     """In the order that they had. An index's name holds its checksum, so it needs no manifest."""
     for name in indexes:
-        with contextlib.suppress(AgoraError, *ARROW_ERRORS):
+        with unless_damaged(), contextlib.suppress(*ARROW_ERRORS):
             data = read_document(root, name)
             if xxhash.xxh3_64_hexdigest(data) in name:
                 file = pq.ParquetFile(pa.BufferReader(data))

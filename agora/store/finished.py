@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from agora.errors import AgoraError
+from agora.errors import AgoraError, UnavailableError
 from agora.store.catalog import batches_of, ids_in, parquet_writer
 from agora.store.drafts import put_file
 from agora.store.folders import Folder
@@ -56,6 +56,8 @@ def read_lists(root: Folder, *, skip_damaged: bool = False) -> list[Finished]:
         for name in names:
             try:
                 lists.append(read_list(root, name))
+            except UnavailableError:
+                raise
             except AgoraError:
                 if list_names(root) not in (names, []):
                     break  # another command has just replaced it

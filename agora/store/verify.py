@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from agora.errors import AgoraError, UnavailableError
+from agora.errors import AgoraError, UnavailableError, unless_damaged
 from agora.store.blocks import NEEDED
 from agora.store.catalog import RECORDS, SPLITS, located_records
 from agora.store.collection import SHARDS, Dataset, captured_episode, stored_ids
@@ -188,7 +188,7 @@ def _check_dataset_root(root: Folder, header: Json | None, report: Report) -> Da
 
 def _has_index(root: Folder) -> bool:
     """What tells a dataset's manifest from an episode's, or from any other of that name."""
-    with contextlib.suppress(AgoraError):
+    with unless_damaged():
         return "index" in Part(root).manifest()
     return False
 
@@ -249,7 +249,7 @@ def _check_shard(
 def _check_indexed(data: Dataset, positions: list[int], episodes: list[Episode]) -> None:
     records = {episode.id: episode.record for episode in episodes}
     for position in positions:
-        with contextlib.suppress(AgoraError):
+        with unless_damaged():
             if data[position].record == records.pop(data.ids[position], None):
                 continue
         raise data.part.damaged(data.index_name, f"it does not lead to {data.ids[position]}")

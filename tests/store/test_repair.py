@@ -12,6 +12,8 @@ from agora.capture.run import capture
 from agora.dataset import index
 from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
+from agora.errors import UnavailableError
+from agora.store import collection, finished
 from agora.store.drafts import LOCK, Draft, sole_writer
 from agora.store.folders import Folder
 from agora.store.verify import verify
@@ -255,3 +257,15 @@ def test_a_bucket_is_repaired(original, other_capture_path, s3, no_card):
     built.remove(f"shards/{(built / 'shards').names()[0]}/states.parquet")
     assert result_of("verify", built, "--repair")["set_aside"] and not verify(built).problems
     assert build_dataset([other_capture_path], built, SPLIT, workers=1).digest == digest
+
+
+def test_an_outage_is_never_taken_for_damage(original, dataset_path, monkeypatch):
+    def away(*arguments):
+        raise UnavailableError("the server does not answer")
+
+    monkeypatch.setattr(finished, "read_list", away)
+    with pytest.raises(UnavailableError):
+        finished.read_lists(Folder.at(original), skip_damaged=True)
+    monkeypatch.setattr(collection.Dataset, "_episode", away)
+    with pytest.raises(UnavailableError):
+        verify(dataset_path)
