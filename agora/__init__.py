@@ -1,7 +1,7 @@
 """A toolkit for multi-agent world models. Only what this module exports is public."""
 
 import contextlib
-import importlib
+import importlib.util
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -46,9 +46,15 @@ def __getattr__(name: str) -> Any:
     module, _, attribute = _EXPORTS[name].partition(":")
     from agora.errors import needing_extra
 
-    with needing_extra("train") if module.startswith("agora.prowl") else contextlib.nullcontext():
+    with needing_extra("train") if _needs_torch(name) else contextlib.nullcontext():
         return getattr(importlib.import_module(module), attribute)
 
 
 def __dir__() -> list[str]:
-    return sorted(_EXPORTS)
+    # `help` fetches every name that is listed, and would stop at one whose extra is absent.
+    has_torch = importlib.util.find_spec("torch") is not None
+    return sorted(name for name in _EXPORTS if has_torch or not _needs_torch(name))
+
+
+def _needs_torch(name: str) -> bool:
+    return _EXPORTS[name].startswith("agora.prowl")

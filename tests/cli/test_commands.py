@@ -51,6 +51,12 @@ def test_an_export_that_needs_torch_names_the_extra():
     assert "AgoraError: this needs torch, from the train extra" in errors
 
 
+def test_help_leaves_out_what_needs_an_absent_torch(monkeypatch):
+    assert dir(agora) == sorted(agora.__all__)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert set(agora.__all__) - set(dir(agora)) == {"PPOLearner", "ProwlConfig", "run_prowl"}
+
+
 def test_every_export_exists():
     assert all(callable(getattr(agora, name)) for name in agora.__all__)
 
