@@ -109,7 +109,7 @@ class _Mender:
         for reason in self._reasons:
             yield f"Some episodes cannot be captured again, as {reason}."
         if self._unchecked:
-            yield f"Captured again with no surviving digest to compare: {self._unchecked:,}."
+            yield f"Episodes captured again with no digest left to compare: {self._unchecked:,}."
 
     @functools.cached_property
     def _source(self) -> EpisodeSource | None:

@@ -105,7 +105,7 @@ def _verdict(report: "Report", replay: bool) -> str:
     for split, episodes in absent.items():
         verdict += f"; {split} is absent, with {episodes:,}"
     if report.set_aside:
-        verdict += f"; {len(report.set_aside):,} more were set aside"
+        verdict += f"; {len(report.set_aside):,} more set aside"
     if replay:
         verdict += f"; {report.replayed:,} replayed exactly, {len(report.skipped):,} skipped"
     return verdict
