@@ -131,4 +131,5 @@ def command(
 
         counts = serve(config, ready, progress)
         if config.record is not None:
-            progress.note(f"Added {counts['episodes']:,} episodes to {config.record}.")
+            added = counts["episodes"]
+            progress.note(f"Added {added:,} episode{'s' * (added != 1)} to {config.record}.")

@@ -111,7 +111,7 @@ def _announce(root: Folder, plan: Plan, built: int, progress: Progress) -> None:
         progress.note(f"The filters leave out {plan.filtered:,} episodes.")
     if built:
         others = built + new - len(plan.order)
-        origin = f" ({others:,} of them not among these)" if others else ""
+        origin = f" ({others:,} that this command does not name)" if others else ""
         progress.note(f"Keeping {built:,} episodes that are already built{origin}; adding {new:,}.")
     if new:
         progress.note(disk_forecast(root, sum(shard.expected_bytes for shard in plan.shards)))

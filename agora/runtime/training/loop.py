@@ -58,7 +58,7 @@ def fit(
     if tally.steps:
         progress.note(f"Resuming after {tally.steps:,} steps and {tally.seconds / 60:.1f} minutes.")
     shown, unit = int(budget.spent(tally)), "seconds" if budget.steps is None else "steps"
-    progress.begin("Training", max(math.ceil(budget.total) - shown, 1), unit)
+    progress.begin("Training", max(math.ceil(round(budget.total, 6)) - shown, 1), unit)
     log = Log(run.local if ranks.first else None, tally.steps, progress)
 
     with (
