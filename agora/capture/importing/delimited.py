@@ -19,6 +19,8 @@ _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ":
 _SAMPLE_LINES = 200
 _VALUE = re.compile(r"[-+−]?[.,]?\d[\d\s.,:/'+TZe-]*")
 _SUMMARY = re.compile(r"((grand |sub)?totals?|sum|average|mean|count)\b.*", re.IGNORECASE)
+_ALSO_ACTIONS = {"down", "pressed", "done", "control", "step", "t"}
+"""Names of columns that a cell may hold too. Below a line of words, they do not mark a header."""
 
 
 def read_delimited(file: Iterator[str], name: str, config: ImportConfig) -> Sheet:
@@ -151,7 +153,8 @@ def _header(rows: list[list[str]]) -> int | None:
         values = [bool(_VALUE.fullmatch(cell)) for cell in filled]
         named = [any(role_and_unit(cell.lstrip("#"))[:1]) for cell in filled]
         if not any(values):
-            if any(named):
+            names = {cell.casefold() for cell in itertools.compress(filled, named)}
+            if names - _ALSO_ACTIONS or (names and not wordy):
                 return at
             wordy.append(at)
         elif not wordy and named[0] and len(filled) > 2 and not values[1]:

@@ -182,3 +182,11 @@ def test_a_capture_of_another_origin_is_refused_by_name(command, tmp_path):
     with agora.Recorder(tmp_path / "c") as recorder, recorder.episode(None) as episode:
         episode.step(1, None)
     assert "by agora.Recorder, so import cannot" in refusal(*command("even.mp4", "n", range(60)))
+
+
+@pytest.mark.parametrize(("header", "rest"), [("move", ""), ("move,fire", ",no")])
+def test_an_action_called_down_is_not_taken_for_the_header(imported, header, rest):
+    moves = ["up", "down", "left"]
+    rows = [moves[n % 3] + rest for n in range(59)]
+    data, _ = imported("even.mp4", header, rows, "--values", "move=" + ",".join(moves))
+    assert data[0].actions["move"].to_pylist() == [n % 3 for n in range(59)]
