@@ -145,7 +145,7 @@ def _header(rows: list[list[str]]) -> int | None:
     if not rows:
         return None
     width = statistics.median_low(map(_width, rows[len(rows) // 2 :]))
-    wordy = []
+    wordy: list[int] = []
     for at, cells in enumerate(rows):
         filled = [cell.strip() for cell in cells if cell.strip()]
         if _width(cells) < width or len(filled) < max(width - 1, min(width, 2)):
