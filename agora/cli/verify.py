@@ -100,6 +100,8 @@ def _verdict(report: "Report", replay: bool) -> str:
         verdict = "damaged"
     elif absent and not count:
         verdict = "no episode is here"
+    elif count == 1:
+        verdict = f"the one episode {'here ' * bool(absent)}is intact"
     else:
         verdict = f"all {count:,} episodes {'here ' * bool(absent)}are intact"
     for split, episodes in absent.items():
