@@ -10,7 +10,7 @@ from agora.capture.config import CaptureConfig
 from agora.capture.run import capture
 from agora.dataset.build import build_dataset
 from agora.dataset.config import DatasetConfig
-from tests import other_game
+from tests import other_game, panorama
 from tests.once import made_once
 from tests.s3 import s3, s3_server  # noqa: F401
 
@@ -85,3 +85,9 @@ def _built(factory, source, name, **settings):
         assert not agora.open(path).statistics["empty_splits"]
 
     return made_once(factory, name, build)
+
+
+@pytest.fixture(scope="session")
+def panorama_path(tmp_path_factory):
+    """A dataset of a view that turns about in one room."""
+    return made_once(tmp_path_factory, "panorama", panorama.dataset) / "dataset"

@@ -100,8 +100,8 @@ def command(
 
     A FOLDER, or an hf:// address, holds LeRobot, Minari, .npz or HDF5 files, or numbered images
     with a log. Several videos are several views. A log has a row for each frame, or times, or
-    key-down and key-up events. Run the command again to finish an interrupted import, or with
-    another recording to add that.
+    key-down and key-up events. With no log, the episodes have no actions. Run the command again to
+    finish an interrupted import, or with another recording to add that.
 
     \b
     Example:

@@ -50,6 +50,7 @@ def command() -> None:
 
 @click.command()
 @click.argument("dataset")
+@click.argument("more_datasets", nargs=-1, metavar="[DATASET]...")
 @click.option("--out", metavar="RUN", help="The run's folder, or a URL such as s3://bucket/run.")
 @click.option("--preset", metavar="NAME")
 @set_option
@@ -73,6 +74,23 @@ def command() -> None:
     type=click.Choice(["scene", "actions"]),
     help="flow: what it is conditioned on.  [default: scene, or actions for another game]",
 )
+@click.option(
+    "--weight",
+    "weights",
+    type=float,
+    multiple=True,
+    metavar="W",
+    help="flow: once for each dataset, its share of the batches.  [default: equal]",
+)
+@click.option(
+    "--hide-actions",
+    multiple=True,
+    metavar="DATASET",
+    help="flow: learn this one of the datasets as video alone. May be repeated.",
+)
+@click.option(
+    "--labels", type=int, metavar="N", help="decoder: use only N consecutive steps.  [default: all]"
+)
 @click.option("--backbone", metavar="RUN", help="decoder: the frozen flow model that it reads.")
 @click.option("--untrained-backbone", is_flag=True, help="decoder: random weights, as a baseline.")
 @click.option("--device", metavar="D", help="Such as cpu or cuda:1.  [default: a GPU if present]")
@@ -95,6 +113,7 @@ def command() -> None:
 def model(dataset: str, out: str | None, dry_run: bool, as_json: bool, **settings: Any) -> None:
     """Train the simulation model, a renderer or an action decoder on DATASET.
 
+    A flow renderer can learn from several games at once, and then plays the first.
     Ctrl-C saves. The same command resumes, and a larger budget extends the run.
 
     \b

@@ -49,8 +49,6 @@ def run_import(
             return job.preview() if dry_run else job.write(Folder.at(str(out)))
     if unused := [flag for name, flag in _FOR_ARRAYS.items() if options[name]]:
         raise AgoraError(f"{unused[0]} is for .npz and HDF5 files")
-    if not whole and not actions:
-        raise AgoraError("a video needs its log, with --actions; a dataset is imported by itself")
     config = ImportConfig.from_options({k: x for k, x in options.items() if k not in _FOR_ARRAYS})
     recordings = (
         image_recordings(path, visible_files(path), actions) if whole else [(sources, actions)]

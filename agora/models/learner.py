@@ -34,6 +34,8 @@ class Recipe(NamedTuple):
     """Its defaults for a dataset, given the user's settings, which are applied afterwards."""
     variant: Callable[[Any], "Recipe | None"] | None = None
     """Another learner and loader, for the configs that need them."""
+    mixture: Any = None
+    """For several datasets: a loader class that takes `Source`s wherever `loader` takes data."""
 
 
 class Learner(nn.Module, ABC):
@@ -100,7 +102,7 @@ class NetworkLearner(Learner):
 
     def start_from(self, weights: dict[str, np.ndarray]) -> list[str]:
         fresh = super().start_from(weights)
-        self.network.load_state_dict(self.ema.state_dict())
+        self.network.load_state_dict(self.ema.state_dict(), strict=False)
         return fresh
 
     def export(self) -> dict[str, Tensor]:

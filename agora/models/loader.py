@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,11 +25,20 @@ MOST_UNDECLARED = 32
 """So is a column of whole numbers with a wider range, if the game did not call it discrete."""
 
 
+class Source(NamedTuple):
+    """One of the datasets that a model learns from."""
+
+    data: Data
+    weight: float = 1
+    hide_actions: bool = False
+
+
 class Loader(ABC):
     """A model's batches. Making one refuses data that the model cannot learn from."""
 
     reads_tokens = False
     """Whether the model reads the dungeon's tokens, whose layout its run then records."""
+    needs_actions = True
     prefetches = False
     """Whether it reads ahead by itself. If not, `batch` is called on several threads."""
 
@@ -43,6 +52,10 @@ class Loader(ABC):
     def fit_config(config: Any, data: Data) -> Any:
         """A preset's config, with whatever the dataset decides, such as the size of a frame."""
         return config
+
+    def facts(self) -> Json:
+        """For the command's result."""
+        return {}
 
     def fitted_weights(self) -> dict[str, Any]:
         """Tensors of the learner's `state_dict` that the data decides, such as a dictionary."""
@@ -102,9 +115,14 @@ class WindowLoader(Loader):
 
     def draw(self, split: str, number: int, seed: int) -> list[Window]:
         """The windows of one batch."""
-        windows, size = self.windows[split], self.config.batch
-        places = (divmod(n, len(windows)) for n in range(number * size, (number + 1) * size))
-        return [windows[shuffled(index, len(windows), (seed, epoch))] for epoch, index in places]
+        windows = self.windows[split]
+        return [windows[index] for index in self.indices(len(windows), number, seed)]
+
+    def indices(self, count: int, number: int, seed: int) -> list[int]:
+        """Those of one batch, among `count` that are shuffled anew for each epoch."""
+        size = self.config.batch
+        places = (divmod(n, count) for n in range(number * size, (number + 1) * size))
+        return [shuffled(index, count, (seed, epoch)) for epoch, index in places]
 
     def stream(self, window: Window, key: str, start: int, stop: int) -> np.ndarray:
         """Rows of the window's view, counted from its first frame. They may reach before it."""
@@ -216,4 +234,5 @@ def action_coding(data: Data) -> Json:
             columns.append((int(seen["max"] - seen["min"]) + 1, seen["min"], 1.0))
         else:
             columns.append((0, seen["mean"], seen["std"] or 1.0))
-    return dict(zip(("choices", "centres", "spreads"), zip(*columns, strict=True), strict=True))
+    names = "choices", "centres", "spreads"
+    return {name: tuple(column[place] for column in columns) for place, name in enumerate(names)}

@@ -41,13 +41,16 @@ _FLOW = {
 }  # fmt: skip
 _TWO_FRAMES: Json = {
     "causal": False, "crop": 0, "window": 0, "noise_scale": 1, "cross_view": True,
-    "own_rollouts": 0, "views": 1, "rewards": [],
+    "own_rollouts": 0, "views": 1, "rewards": [], "action_dropout": 0.05, "inverse_dynamics": 0,
+    "other_games": [], "exemplars": 0,
 }  # fmt: skip
 _DECODER = {
-    "decoder.narrow": "decoder.proj", "network.narrow": "network.proj", "rows": "row_embed",
+    "decoder.narrow": "decoder.proj", "network.narrow": "network.proj",
+    "decoder.rows": "decoder.row_embed", "network.rows": "network.row_embed",
     "columns": "column_embed", "glance": "pool_logits", "gaze": "pool_bias", "decide": "head",
     "player.decoder": "ema", "player.backbone": "backbone",
 }  # fmt: skip
+_ONE_ACTION: Json = {"chunk": 1, "replan": 1, "sample": True, "labels": 0, "labels_seed": 0}
 _BACKBONE = {"model.backbone.rate": "learning_rate", "model.backbone.attends": "cross_attention"}
 
 OLD_NAMES: dict[str, OldNames] = {
@@ -56,7 +59,9 @@ OLD_NAMES: dict[str, OldNames] = {
         ("flow-tiny", "flow-small", "flow-full"),
         OldNames(_RATE | {"model.attends": "cross_attention"}, _FLOW, {"model.": _TWO_FRAMES}),
     ),
-    "decoder": OldNames(_RATE | _BACKBONE, _DECODER | _FLOW, {"model.backbone.": _TWO_FRAMES}),
+    "decoder": OldNames(
+        _RATE | _BACKBONE, _DECODER | _FLOW, {"model.": _ONE_ACTION, "model.backbone.": _TWO_FRAMES}
+    ),
     "agents": OldNames(
         settings={
             "model.trace": "gae_lambda",

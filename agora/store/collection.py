@@ -88,6 +88,13 @@ class Data(Sequence[Episode]):
                 f"needs{advice}"
             )
 
+    def need_actions(self, purpose: str) -> None:
+        if not self.schema["action_space"]:
+            raise AgoraError(
+                f"{self.root} has no actions, which {purpose} needs: import its videos with "
+                "--actions"
+            )
+
     @property
     def has_frames(self) -> bool:
         return self.has_stream(FRAMES)

@@ -40,7 +40,7 @@ class GameSpec:
     streams: Mapping[str, Layout]
     """From `layout_of`. Empty for a capture with no pictures."""
     action_space: Mapping[str, int | None]
-    """Each column's count of values, or None for any number."""
+    """Each column's count of values, or None for any number. Empty for a video with no log."""
     action_names: Mapping[str, Sequence[str]] = field(default_factory=dict)
     agents: Sequence[str] = ()
     """Those whose slots are fixed, in order."""
@@ -50,7 +50,8 @@ class GameSpec:
     def __post_init__(self) -> None:
         check_rate(self.rate)
         check_streams(self.streams)
-        check_action_space(self.action_space)
+        if self.action_space:
+            check_action_space(self.action_space)
 
     def at_quality(self, quality: str | None) -> "GameSpec":
         """With its frames, which must be RGB, stored at that quality."""

@@ -15,7 +15,7 @@ HEADER = "agora.json"
 EPISODES, SHARDS = "episodes", "shards"
 """The folders of a capture and of a dataset that hold their parts."""
 FORMAT_VERSION, LATEST_VERSION = 1, 2
-"""Data has the first, unless it holds a lossy stream, which a reader of that would misread."""
+"""Data has the first, unless it holds a lossy stream or no action columns."""
 PAIRING = (
     "frames[t] shows states[t], and actions[t] leads from states[t] to states[t + 1]. "
     "With a stride of K, frames[i] and scene[i] show states[i * K]."
@@ -113,7 +113,7 @@ def claim(root: Folder, kind: str, settings: Json, schema: Json, rate: float) ->
     if not check_target(root, kind, settings):
         header = {
             "kind": kind,
-            "format_version": LATEST_VERSION if lossy_quality(schema) else FORMAT_VERSION,
+            "format_version": format_of(schema),
             "rate": rate,
             "pairing": PAIRING,
             "settings": settings,
@@ -121,3 +121,9 @@ def claim(root: Folder, kind: str, settings: Json, schema: Json, rate: float) ->
         }
         put_file(root, HEADER, seal(header, indent=1), replace=False)
         check_target(root, kind, settings)  # another process may have won, with other settings
+
+
+def format_of(schema: Json) -> int:
+    """The earliest version that can hold such data."""
+    later = lossy_quality(schema) or not schema["action_space"]
+    return LATEST_VERSION if later else FORMAT_VERSION

@@ -66,9 +66,7 @@ class _StoredTables(Struct):
 class _StoredSchema(Struct):
     streams: Annotated[dict[Name, StoredLayout], Meta(max_length=MOST_STREAMS)]
     tables: _StoredTables
-    action_space: Annotated[
-        dict[Text, _Choices | None], Meta(min_length=1, max_length=MOST_ACTION_COLUMNS)
-    ]
+    action_space: Annotated[dict[Text, _Choices | None], Meta(max_length=MOST_ACTION_COLUMNS)]
     action_names: dict[Text, list[Text]] = {}
     tokens: Json = {}
 

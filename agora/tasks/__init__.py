@@ -1,1 +1,1 @@
-"""Small cooperative tasks for teams of robots, as PettingZoo parallel environments."""
+"""Small tasks for robots: teams in PettingZoo, and an arm and a drone in Gymnasium."""

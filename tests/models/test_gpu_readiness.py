@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 import agora
 from agora.base.errors import AgoraWarning
+from agora.models.flow.causal.exemplars import MOTIONS
 from agora.models.flow.inference import network_for, renderer_for
 from agora.models.flow.network import Conditioning
 from agora.runtime.training.config import TrainConfig, plan_model
@@ -24,6 +25,7 @@ MODELS = {
     "flow, two frames, actions": ("other_dataset_path", "renderer", "flow-tiny", *FLOW, "causal=0"),
     "flow, crops": ("dataset_path", "renderer", "flow-tiny", *FLOW),
     "flow, actions": ("other_dataset_path", "renderer", "flow-tiny", *FLOW, "own_rollouts=1"),
+    "flow, exemplars": ("panorama_path", "renderer", "flow-tiny", *FLOW, "inverse_dynamics=1"),
 }
 FLOWS = [name for name in MODELS if name.startswith("flow")]
 
@@ -85,7 +87,9 @@ def sampler_of(learner, device):
             frames = torch.zeros(1, config.joint_views, 2, 3, height, width)
             inputs = torch.zeros(*frames.shape[:2], 1, *((5, height, width) if scenes else actions))
             cache = network.empty_cache(*frames.shape[:2])
-            return renderer.sample, (frames[:, :, :1], inputs, frames, frames[..., 0, 0, 0], *cache)
+            anchor = frames[:, :, 0, :1] + 1, torch.zeros(*frames.shape[:2], 1 + MOTIONS)
+            past = frames, frames[..., 0, 0, 0], *anchor, *cache
+            return renderer.sample, (frames[:, :, :1], inputs, *past)
         frames = torch.zeros(1, 2, height, width, 3)
         inputs = torch.zeros(1, 2, *((342, 24) if scenes else actions))
         *parts, contexts = network.embed(

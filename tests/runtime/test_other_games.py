@@ -12,6 +12,7 @@ from agora.adapters.dungeon.camera import action_inputs
 from agora.media.renderer import RendererDriver
 from agora.models.actions import own_first
 from agora.models.decoder import training as decoder_training
+from agora.models.decoder.inference import DecoderPolicy
 from agora.models.decoder.network import DecoderConfig, compact
 from agora.models.decoder.training import DecoderLearner
 from agora.models.flow.config import TINY
@@ -187,7 +188,9 @@ def test_continuous_actions_are_scored_against_their_mean():
     coding = {"choices": (0, 2), "centres": (5.0, 1.0), "spreads": (2.0, 1.0)}
     learner = DecoderLearner(compact(DecoderConfig(backbone=backbone, commonest=(5, 2), **coding)))
     actions = torch.tensor([[9.0, 2], [5, 1], [torch.nan, torch.nan]])
-    batch = decoder_training.DecoderBatch(torch.zeros(3, 2, 8, 8, 3, dtype=torch.uint8), actions)
+    batch = decoder_training.DecoderBatch(
+        torch.zeros(3, 2, 8, 8, 3, dtype=torch.uint8), actions[:, None]
+    )
     loss, metrics = learner.loss(batch)
     assert loss.isfinite() and metrics["baseline_squared_error"] == 2
     assert metrics["baseline_accuracy"] == 0.5
@@ -238,3 +241,35 @@ def test_a_policy_of_undeclared_actions_plays_the_nearest(tmp_path):
     painter = ("--env", "tests.capture.environments.games:Painter", "--episodes", 1, "--workers", 1)
     result_of("capture", tmp_path, "--policy", f"{__name__}:Undeclared", *painter)
     assert set(agora.open(tmp_path)[0].actions["action"].to_pylist()) == {2}
+
+
+def test_a_decoder_reads_only_the_labels_that_it_may(lights):
+    """An episode has two views of 12 steps."""
+    data, config = agora.open(lights / "dataset"), DecoderConfig(labels=29, chunk=4, batch=29)
+    config = replace(config, backbone=replace(TINY, size=(8, 8)))
+    loader = decoder_training.DecoderLoader
+    loader = loader(data, loader.fit_config(config, data), 0)
+    spans, known = loader.labels.spans, loader.batch(0).actions[..., 0].isfinite()
+    assert [(x.view, x.steps) for x in spans] == [(0, 12), (1, 12), (0, 5)]
+    assert loader.facts() == {"labels": 29, "episodes": 2}
+    assert known.sum(0).tolist() == [29, 26, 23, 20], "a chunk stops at the last label"
+    first = data[spans[0].position].action_array(0, 4)[:, 0]
+    assert np.array_equal(loader.examples([loader.labels[0]]).actions[0], first)
+
+
+def test_too_many_labels_are_refused(lights, tmp_path):
+    command = "train", "decoder", lights / "dataset", "--backbone", lights / "flow"
+    assert "has only" in refusal(*command, "--out", tmp_path, "--labels", 10**5)
+
+
+@pytest.mark.parametrize(
+    "replan, wanted", [(1, [0, 7, 26 / 1.75, 43.5 / 1.75]), (3, [0, 1, 2, 30])]
+)
+def test_chunks_that_overlap_are_averaged(replan, wanted):
+    """At frame t, this plans 10 t, 10 t + 1 and 10 t + 2. An older plan counts half as much."""
+    coding = {"choices": (0,), "centres": (0,), "spreads": (1,)}
+    config = DecoderConfig(backbone=replace(TINY, size=(8, 8)), chunk=3, replan=replan, **coding)
+    policy = DecoderPolicy(compact(config))
+    policy.predict = lambda seen: 10.0 * seen[0, -1, 0, 0, 0] + np.arange(3).reshape(1, 3, 1)
+    played = [policy.act(np.full((1, 8, 8, 3), t, np.uint8)).item() for t in range(4)]
+    assert played == pytest.approx(wanted)

@@ -28,6 +28,7 @@ _REGISTRARS = {
 """IDs, the module whose import registers them, and the package that holds it."""
 _CRAFTER = re.compile(r"crafter(?P<kind>reward|noreward)?(-v1)?", re.IGNORECASE)
 _TASK = re.compile(r"(?i:gate(-(?P<robots>\d{1,9}))?|(?P<flock>shepherd)(-(?P<level>easy|hard))?)")
+_ROBOTS = {"arm": "agora.tasks.arm:Arm", "drone": "agora.tasks.drone:Drone"}
 _ZOO_FAMILIES = ("butterfly", "sisl", "atari", "classic")
 _PACKAGES = {"ale_py": "ale-py", "pygame": "pygame-ce", "Box2D": "'gymnasium[box2d]'"}
 
@@ -64,6 +65,8 @@ class EnvFactory:
             return Crafter(**defaults | arguments)
         if (match := _TASK.fullmatch(name)) and not _is_registered(name):
             return _task(match, arguments)
+        if name.lower() in _ROBOTS and not _is_registered(name):
+            return Plugin(_ROBOTS[name.lower()]).load()(**arguments)
         for pattern, (module, package) in _REGISTRARS.items():
             if re.fullmatch(pattern, name):
                 if not importlib.util.find_spec(module.partition(".")[0]):
@@ -85,7 +88,8 @@ class EnvFactory:
         except gymnasium.error.UnregisteredEnv as error:
             raise AgoraError(
                 f"there is no environment {name!r}: {error} Name a Gymnasium ID, module:ID, "
-                "a PettingZoo environment, Crafter, Gate-3, Shepherd-Hard or package.module:factory"
+                "a PettingZoo environment, Crafter, Gate-3, Shepherd-Hard, Arm, Drone or "
+                "package.module:factory"
             ) from None
         if is_doom(env):
             _start_doom(env.unwrapped)

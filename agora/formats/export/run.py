@@ -29,6 +29,8 @@ def export(
     finished one alone.
     """
     data = open_data(Folder.at(path).uncached())
+    if config.format != "webdataset":
+        data.need_actions(f"the {config.format} format")
     settings = config.settings() | {"source_digest": data.digest, "source_rate": data.rate}
     settings["source_schema"] = digest_of([list(data.schema["action_space"]), data.schema])
     if not (root := Folder.at(out)).local:

@@ -25,13 +25,15 @@ def image_recordings(
     if not (views := [folder for folder in folders if len(numbered_images(folder)) > 1]):
         raise AgoraError(
             f"{root} is in no format that import knows: LeRobot, Minari, .npz or HDF5 files, or "
-            "numbered images with a log. For a video, name the file and give --actions"
+            "numbered images. For a video, name the file"
         )
     if actions:
         return [ImageRecording([*map(str, views)], list(actions))]
     logs, recordings = defaultdict[Path, list[Path]](list), defaultdict[Path, list[str]](list)
     for file in (file for file in files if file.suffix.lower() in LOGS):
         logs[file.parent].append(file)
+    if not logs:
+        return [ImageRecording([str(view)], []) for view in views]
     for view in views:
         found = next((logs[folder] for folder in (view, *view.parents) if folder in logs), [])
         found = [file for file in found if file.suffix.lower() in LOGS[:-2]] or found

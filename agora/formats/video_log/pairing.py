@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from agora.base.errors import AgoraError
 from agora.formats.video_log.actions import TickActions, TickStates
@@ -51,7 +52,12 @@ class Pairing:
         self.views = self._open(paths)
         self.videos = [part for view in self.views for part in view.parts]
         self.size = self._size()
-        self.logs = [self._read(actions, False)]
+        self.has_actions = bool(actions)
+        """Without a log, one with only frame numbers stands in."""
+        if not actions and options.format:
+            raise AgoraError("--format describes a log: name that with --actions")
+        numbers = pa.table({"frame": np.arange(len(self.views[0].times))})
+        self.logs = [self._read(actions or [numbers], False)]
         self.logs += [self._read(states, True)] if states else []
         self._check_options(options)
 
@@ -87,7 +93,7 @@ class Pairing:
                 f"{times[-1]:.3f} s, {usual_rate(times):g} a second, {video.colours}"
             )
             lines += [f"  it {note}" for note in video.notes]
-        for log in self.logs:
+        for log in self.logs[not self.has_actions :]:
             lines += [
                 f"{f.name}: {f.rows.stop - f.rows.start:,} rows, {f.form}" for f in log.table.files
             ]

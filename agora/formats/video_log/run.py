@@ -38,7 +38,7 @@ _CHECKSUM = "the checksum of --{}"
 
 def import_recording(
     videos: Any,
-    actions: Any,
+    actions: Any = None,
     out: "Location | None" = None,
     *,
     states: Any = None,
@@ -49,7 +49,8 @@ def import_recording(
 
     `videos` is a path, or a list of them. `actions` and `states` are each a path, an Arrow table
     or whatever converts to one (a DataFrame, a dict of columns, a list of rows as dicts); or one of
-    those for each player, in a list or in a dict by name. `options` are the command's, such as
+    those for each player, in a list or in a dict by name. With no `actions`, the episodes have no
+    action columns. `options` are the command's, such as
     `fps=20, size=(320, 180), offset=1.5, ignore=["stats.*"], column={"time": "milli"}`.
 
     What was understood is printed to stderr. Returns the capture; with `dry_run`, it prints the
@@ -113,11 +114,16 @@ class ImportJob:
         self._settings |= {"quality": config.quality} if config.quality else {}
         try:
             if root and check_target(root, "capture", self._settings) and header:
+                if bool(header["schema"]["action_space"]) != pairing.has_actions:
+                    raise AgoraError(
+                        f"{root} would mix recordings with actions and without: give each kind "
+                        "its own folder. train renderer takes several datasets"
+                    )
                 pairing.actions.conform(header["schema"], root)
         finally:
             for note in pairing.notes:
                 progress.note(note)
-        if not pairing.actions.columns:
+        if pairing.has_actions and not pairing.actions.columns:
             log = pairing.logs[0]
             why = ", ".join(f"{log.header(role)} is the {role}" for role in log.roles)
             why = "it holds no key, so list the game's with --keys" if log.key_lists else why
@@ -213,7 +219,8 @@ class ImportJob:
             return f"{name} ({', '.join(game.action_names.get(name, [numbers]))})"
 
         agents, count = pairing.actions.agents, len(pairing.spans)
-        note(f"Actions: {', '.join(map(kind, game.action_space))}.")
+        kinds = ", ".join(map(kind, game.action_space))
+        note(f"Actions: {kinds or 'none, as no log is given with --actions'}.")
         if len(agents) > 1:
             views = zip(pairing.views, pairing.slots, strict=True)
             following = ", ".join(f"{view.name} follows {agents[slot]}" for view, slot in views)

@@ -10,9 +10,12 @@ from agora.models.decoder.network import Decoder, DecoderConfig, backbone_featur
 from agora.models.flow.inference import network_for
 from agora.models.saved import SavedRun
 
+STALE = 0.5
+"""What a prediction's weight is multiplied by in each frame that it waits."""
+
 
 class DecoderPolicy(nn.Module):
-    """Plays from pictures alone. Discrete actions are sampled, by the Gumbel-max trick."""
+    """Plays from pictures alone, with temporal ensembling of its chunks (arXiv 2304.13705)."""
 
     reads = "frames"
     action_space: dict[str, int | None]
@@ -24,7 +27,7 @@ class DecoderPolicy(nn.Module):
         self.reset(0)
 
     def reset(self, seed: int) -> None:
-        self._random, self._tick = np.random.default_rng(seed), 0
+        self._random, self._tick, self._frame = np.random.default_rng(seed), 0, 0
         self._history, self._actions = np.zeros(0, np.uint8), np.zeros(0)
 
     def act(self, frames: np.ndarray) -> np.ndarray:
@@ -34,20 +37,30 @@ class DecoderPolicy(nn.Module):
         self._tick += 1
         return self._actions
 
-    @torch.inference_mode()
     def decide(self, frames: np.ndarray) -> np.ndarray:
         """As `act`, for a caller that gives it only every `stride`th frame."""
         config, newest = self.config, resize(frames, self.size)[:, None]
         if len(self._history) != len(newest):
-            self._history = newest.repeat(config.backbone.stacked, axis=1)
+            self._history, self._frame = newest.repeat(config.backbone.stacked, axis=1), 0
+            self._plans = np.zeros((len(newest), config.chunk, sum(config.outputs) + 1))
         self._history = np.concatenate([self._history[:, 1:], newest], axis=1)
-        features = backbone_features(self.backbone, torch.from_numpy(self._history))
+        if self._frame % config.replan == 0:
+            # The last of a plan's numbers is its total weight.
+            self._plans[..., :-1] += self.predict(self._history)
+            self._plans[..., -1] += 1
+        present, self._frame = self._plans[:, 0, :-1] / self._plans[:, 0, -1:], self._frame + 1
+        self._plans = STALE * np.pad(self._plans[:, 1:], ((0, 0), (0, 1), (0, 0)))
+        outputs = np.split(present, np.cumsum(config.outputs)[:-1], axis=1)
         columns = []
-        for count, output in zip(config.choices, self.decoder(features), strict=True):
-            values = output.cpu().numpy()
-            noisy = values + self._random.gumbel(size=values.shape)
+        for count, values in zip(config.choices, outputs, strict=True):
+            noisy = values + config.sample * self._random.gumbel(size=values.shape)
             columns.append(noisy.argmax(axis=1) if count else values[:, 0])
         return np.stack(columns, axis=1) * np.array(config.spreads) + np.array(config.centres)
+
+    @torch.inference_mode()
+    def predict(self, history: np.ndarray) -> np.ndarray:
+        features = backbone_features(self.backbone, torch.from_numpy(history))
+        return self.decoder(features).cpu().numpy()
 
 
 def load(run: SavedRun) -> DecoderPolicy:

@@ -21,6 +21,7 @@ from agora.tokenize.tokens import FIELDS, TOKENS
 
 LARGEST_SHARE = 0.05
 """Of the backbone's parameters."""
+LONGEST_CHUNK = 64
 POOL_HEADS = 2
 """Of attention pooling. The decoder also takes the maximum and the mean over all patches."""
 
@@ -42,16 +43,37 @@ class DecoderConfig:
     """These three are as in `FlowConfig`, for the game that the decoder plays."""
     commonest: tuple[float, ...] = ()
     """The baseline: the commonest action in training, with means for continuous columns."""
+    chunk: Positive = 1
+    """How many frames' actions it predicts at once."""
+    replan: Positive = 1
+    """How many of those it plays before it looks again. Chunks that overlap are averaged."""
+    sample: bool = True
+    """Whether discrete actions are sampled in play. If not, it takes the likeliest."""
+    labels: Size = 0
+    """How many steps of the training split it may learn from, or 0 for all."""
+    labels_seed: Size = 0
+    """Chooses among episodes that hold equally many of those steps."""
     batch: Positive = 32
     """Clips a step, on each rank."""
     learning_rate: Rate = 5e-3
     """AdamW's, at its peak."""
 
+    def __post_init__(self) -> None:
+        if not self.replan <= self.chunk <= LONGEST_CHUNK:
+            raise AgoraError(
+                f"chunk runs from replan={self.replan} to {LONGEST_CHUNK}, not {self.chunk}"
+            )
+
+    @property
+    def outputs(self) -> list[int]:
+        """For each column of an action: its logits, or its one value."""
+        return [count or 1 for count in self.choices]
+
 
 class Decoder(nn.Module):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
-        self.sizes = [count or 1 for count in config.choices]
+        self.chunk = config.chunk
         width, (rows, columns) = config.width, config.backbone.grid
         self.proj = nn.Linear(2 * config.backbone.width, width)
         self.row_embed = nn.Parameter(0.3 * torch.randn(rows, 1, width))
@@ -62,11 +84,11 @@ class Decoder(nn.Module):
             nn.LayerNorm((POOL_HEADS + 2) * width),
             nn.Linear((POOL_HEADS + 2) * width, 2 * width),
             nn.GELU(),
-            nn.Linear(2 * width, sum(self.sizes)),
+            nn.Linear(2 * width, config.chunk * sum(config.outputs)),
         )
 
-    def forward(self, features_BLD: Tensor) -> tuple[Tensor, ...]:
-        """The logits of each action column, or the value of a continuous one."""
+    def forward(self, features_BLD: Tensor) -> Tensor:
+        """(B, chunk, outputs)"""
         # What all patches share is most of a feature, and would hide how they differ.
         shared_BD = features_BLD.float().mean(dim=1)
         features_BLD = features_BLD - shared_BD[:, None]
@@ -76,7 +98,7 @@ class Decoder(nn.Module):
         weights = (self.pool_logits(patches_BLD) + LR_SCALE * self.pool_bias).softmax(dim=1)
         attended = (weights.mT @ patches_BLD).flatten(1)
         pooled = [attended, patches_BLD.amax(dim=1), self.proj(shared_BD)]
-        return self.head(torch.cat(pooled, dim=1)).float().split(self.sizes, dim=1)
+        return self.head(torch.cat(pooled, dim=1)).float().unflatten(1, (self.chunk, -1))
 
 
 @torch.no_grad()
@@ -101,7 +123,7 @@ def backbone_features(backbone: FlowNetwork | CausalNetwork, frames: Tensor) -> 
 
 
 def _causal_features(backbone: CausalNetwork, history: Tensor) -> Tensor:
-    """Each patch as it enters the encoder, and as it leaves."""
+    """Each patch after a third of the blocks, and after two thirds, where the encoder ends."""
     config, shape = backbone.config, (len(history), 1, 1)
     inputs = history.new_full(
         (*shape, config.stride, config.agents, len(config.choices)), torch.nan
@@ -110,7 +132,7 @@ def _causal_features(backbone: CausalNetwork, history: Tensor) -> Tensor:
         inputs = history.new_zeros(*shape, GUIDES, *history.shape[2:4])
     past = history.movedim(4, 2)[:, None]
     encoded = backbone.encode(context_of(past, past.new_zeros(past.shape[:3]), inputs))[0]
-    return torch.cat([encoded.embedded, encoded.patches], dim=-1)[:, 0, 0]
+    return torch.cat([encoded.halfway, encoded.patches], dim=-1)[:, 0, 0]
 
 
 def compact(config: DecoderConfig) -> DecoderConfig:

@@ -1,7 +1,7 @@
 """The shape of a flow renderer, and its presets."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
@@ -17,13 +17,17 @@ FRAMES = 2
 """Drawn in one call of the two-frame network."""
 STACKED = 2
 """The causal network is shown the pixels of this many frames, and attends to earlier ones."""
-SMALLEST_PATCH, LONGEST_HISTORY = 4, 1024
+SMALLEST_PATCH, LONGEST_HISTORY, MOST_RECENT = 4, 1024, 12
+_CAUSAL_ONLY = (
+    "crop", "window", "noise_scale", "cross_view", "own_rollouts", "exemplars", "action_dropout",
+    "inverse_dynamics",
+)  # fmt: skip
 Side = Annotated[int, Meta(le=LONGEST_SIDE)]
 
 
 @dataclass(frozen=True, kw_only=True)
 class FlowConfig(ActionCoding):
-    FITTED: ClassVar = ("size", "views", "rewards", *ACTION_FIELDS)
+    FITTED: ClassVar = ("size", "views", "rewards", "other_games", *ACTION_FIELDS)
 
     size: tuple[Side, Side] = (WIDTH, HEIGHT)
     """Width and height of a frame. Training sets it to the dataset's."""
@@ -63,6 +67,14 @@ class FlowConfig(ActionCoding):
     """Whether a game's views attend to each other, if it reads actions."""
     own_rollouts: Share = 0
     """The share of batches whose context is the model's own rollout."""
+    exemplars: Size = 0
+    """How many training frames it keeps, to restore a moving view with, if the data suits that."""
+    action_dropout: Share = 0.05
+    """The share of clips whose actions are hidden."""
+    inverse_dynamics: Share = 0
+    """The weight of losses on telling the last action in those clips, and the next one in video."""
+    other_games: tuple[ActionCoding, ...] = ()
+    """The actions of each dataset after the first. It learns from them, and plays the first."""
     views: Positive = 1
     rewards: tuple[float, ...] = ()
     """The values that it can predict."""
@@ -88,6 +100,10 @@ class FlowConfig(ActionCoding):
             )
         if self.causal:
             self._check_causal()
+        else:
+            for field in fields(self):
+                if field.name in _CAUSAL_ONLY and getattr(self, field.name) != field.default:
+                    raise AgoraError(f"{field.name} is a setting of the causal network only")
 
     def _check_causal(self) -> None:
         if not STACKED <= self.history <= LONGEST_HISTORY:
@@ -98,6 +114,10 @@ class FlowConfig(ActionCoding):
             raise AgoraError("the causal network has no cross_attention to scene tokens")
         if self.reads == "actions" and (self.crop or not self.depth):
             raise AgoraError("crop, and a depth of 0, are for a renderer that reads scenes")
+        if self.reads == "scene" and (self.exemplars or self.inverse_dynamics or self.own_rollouts):
+            raise AgoraError(
+                "exemplars, inverse_dynamics and own_rollouts are for a renderer that reads actions"
+            )
         if self.reads == "scene" and self.size != (WIDTH, HEIGHT):
             raise AgoraError(f"the causal network draws scenes only at {WIDTH}x{HEIGHT}")
         if self.crop and not self.window:
@@ -118,6 +138,20 @@ class FlowConfig(ActionCoding):
     def cached(self) -> int:
         """How many earlier frames the causal network attends to."""
         return self.history - STACKED
+
+    @property
+    def recent(self) -> int:
+        """How many earlier frames' actions the causal network is shown beside the present one."""
+        return min(self.cached, MOST_RECENT)
+
+    @property
+    def games(self) -> tuple[ActionCoding, ...]:
+        return self, *self.other_games
+
+    @property
+    def all_action_features(self) -> int:
+        """Each game has features of its own, side by side."""
+        return sum(game.action_features for game in self.games)
 
     @property
     def joint_views(self) -> int:
@@ -155,12 +189,13 @@ CAUSAL: dict[str, dict[str, dict[str, Any]]] = {
         "scene": _SCENES
         | {"crop": 128, "width": 96, "heads": 3, "depth": 4, "channels": 16, "batch": 8},
         "actions": _ACTIONS
-        | {"patches": 80, "width": 96, "heads": 3, "depth": 6, "channels": 24, "batch": 6},
+        | {"patches": 80, "width": 96, "heads": 3, "depth": 6, "channels": 24, "batch": 12}
+        | {"exemplars": 8192},
     },
     "flow-small": {
         "scene": _SCENES | {"crop": 256, "window": 8, "channels": 64, "batch": 64},
-        "actions": _ACTIONS | {"patches": 300, "depth": 12, "channels": 64, "batch": 64},
+        "actions": _ACTIONS | {"patches": 300, "depth": 12, "channels": 64, "batch": 128},
     },
-    "flow-full": {"actions": _ACTIONS | {"depth": 30, "channels": 128, "batch": 16}},
+    "flow-full": {"actions": _ACTIONS | {"depth": 30, "channels": 128, "batch": 32}},
 }
 """How each preset changes for the causal network, by what it reads."""

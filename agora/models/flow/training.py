@@ -13,6 +13,7 @@ from agora.dataset.windows import INDICES, Window
 from agora.models.actions import own_first
 from agora.models.flow import SAMPLING_STEPS
 from agora.models.flow.causal.batches import CausalLoader
+from agora.models.flow.causal.mixture import MixtureLoader
 from agora.models.flow.causal.training import CausalLearner
 from agora.models.flow.config import CAUSAL, FRAMES, FULL, SMALL, TINY, FlowConfig
 from agora.models.flow.network import Conditioning, FlowNetwork, euler_sample, to_colours, to_pixels
@@ -158,7 +159,16 @@ def suited(preset: str, config: FlowConfig, data: Data, changes: Json) -> FlowCo
 
 
 def _variant(config: FlowConfig) -> Recipe | None:
-    return Recipe(config, CausalLearner, CausalLoader) if config.causal else None
+    return (
+        Recipe(
+            config,
+            CausalLearner,
+            CausalLoader,
+            mixture=MixtureLoader if config.reads == "actions" else None,
+        )
+        if config.causal
+        else None
+    )
 
 
 PRESETS = {

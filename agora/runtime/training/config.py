@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 import msgspec
 from torch import Tensor
 
+from agora.adapters.opening import open_data
 from agora.base.documents import Json
 from agora.base.errors import AgoraError
 from agora.base.plugins import is_plugin
 from agora.models.learner import Recipe
+from agora.models.loader import Source
 from agora.models.registry import default_preset, model_of, recipe_of
 from agora.models.saved import SavedRun
 from agora.models.settings import changed, parse_settings, settable
@@ -19,8 +21,8 @@ from agora.runtime.training.scaling import Scaling
 from agora.store.collection import Data
 from agora.store.files.folders import Folder
 
-LIMITS = {"batch": 65_536, "accumulate": 65_536, "threads": 1024, "readers": 256}
-FLAGS = ("batch", "history_dropout", "reads")
+LIMITS = {"batch": 65_536, "accumulate": 65_536, "threads": 1024, "readers": 256, "labels": 1 << 24}
+FLAGS = ("batch", "history_dropout", "reads", "labels")
 """Settings that have a flag of their own."""
 
 
@@ -40,6 +42,12 @@ class TrainConfig(Budget, Scaling):
     backbone: str | None = None
     """A renderer's run, for a model that is built on one."""
     untrained_backbone: bool = False
+    labels: int | None = None
+    more_datasets: tuple[str, ...] = ()
+    weights: tuple[float, ...] = ()
+    """For each dataset, if any are given: how often a batch comes from it."""
+    hide_actions: tuple[str, ...] = ()
+    """Those of the datasets that are to be learned as video alone."""
     device: str | None = None
     threads: int | None = None
     readers: int | None = None
@@ -48,6 +56,24 @@ class TrainConfig(Budget, Scaling):
         if self.preset is not None:
             model_of(self.kind, self.preset)
         self.check(self.seed, LIMITS)
+        if len(self.weights) not in (0, count := 1 + len(self.more_datasets)):
+            raise AgoraError(f"give --weight once for each dataset: {count} times, or not at all")
+        if wrong := [weight for weight in self.weights if not 0 < weight < 1e9]:
+            raise AgoraError(f"a --weight is above 0 and below a billion, not {wrong[0]}")
+
+    def sources(self, first: Data) -> list[Source]:
+        """Empty unless there is more to say than which one dataset it is."""
+        if not self.more_datasets and not self.hide_actions:
+            return []
+        datasets = [first, *map(open_data, self.more_datasets)]
+        urls, hidden = [x.root.url for x in datasets], [Folder.at(x).url for x in self.hide_actions]
+        if twice := [x.root for n, x in enumerate(datasets) if urls[n] in urls[:n]]:
+            raise AgoraError(f"{twice[0]} is named twice: for more of it, raise its --weight")
+        for name, url in zip(self.hide_actions, hidden, strict=True):
+            if url not in urls:
+                raise AgoraError(f"--hide-actions names {name}, which is not among the datasets")
+        parts = zip(datasets, self.weights or [1.0] * len(urls), urls, strict=True)
+        return [Source(data, weight, url in hidden) for data, weight, url in parts]
 
 
 class ModelPlan(NamedTuple):
@@ -59,6 +85,7 @@ class ModelPlan(NamedTuple):
     source: SavedRun | None
     origin: str | None
     """The digest of the weights that the run began with."""
+    mixture: list[Source]
 
 
 def plan_model(config: TrainConfig, data: Data | None, out: Folder | None = None) -> ModelPlan:
@@ -70,9 +97,14 @@ def plan_model(config: TrainConfig, data: Data | None, out: Folder | None = None
         inherited, origin = there, there["init_from"]
     if config.preset is None and is_plugin(own := str(inherited.get("preset"))):
         raise AgoraError(f"that run is of your own model: name its code, with --preset {own}")
-    preset = config.preset or inherited.get("preset") or default_preset(config.kind, data)
+    mixture = [] if data is None else config.sources(data)
+    videos = mixture or (data is not None and not data.schema["action_space"])
+    usual = "flow-tiny" if videos and config.kind == "renderer" else None
+    preset = config.preset or inherited.get("preset") or usual or default_preset(config.kind, data)
     recipe, weights = recipe_of(config.kind, preset), dict[str, Tensor]()
     changes, model = _changes(config, preset, recipe), recipe.config
+    if mixture and "reads" in settable(model):
+        changes = {"reads": "actions"} | changes
     # A two-frame flow run goes on as one, though a new run on its data might be causal.
     stays = there.get("preset") == preset and there.get("model", {}).get("causal") is False
     if recipe.suited and data is not None and changes.get("causal", not stays):
@@ -82,12 +114,20 @@ def plan_model(config: TrainConfig, data: Data | None, out: Folder | None = None
     kept = {n: getattr(model, n) for n in settable(model)} if origin and not source else {}
     model = changed(model, changes)
     recipe = (recipe.variant and recipe.variant(model)) or recipe
+    if mixture and not recipe.mixture:
+        raise AgoraError(
+            "several datasets, and --hide-actions, are for a causal flow model that reads actions"
+        )
     if data is not None:
+        if recipe.loader.needs_actions:
+            data.need_actions(f"the {preset} preset")
         if recipe.with_backbone and config.backbone is not None:
             backbone = read_run(Folder.at(config.backbone), "renderer")
             model, weights = recipe.with_backbone(model, backbone, not config.untrained_backbone)
-        model = changed(recipe.loader.fit_config(model, data), kept | changes)
-    return ModelPlan(preset, recipe, model, weights, source, origin)
+            model = changed(model, kept | changes)
+        loader: Any = recipe.mixture if mixture else recipe.loader
+        model = changed(loader.fit_config(model, mixture or data), kept | changes)
+    return ModelPlan(preset, recipe, model, weights, source, origin, mixture)
 
 
 def _with_settings_of(stored: Json, model: Any) -> Any:

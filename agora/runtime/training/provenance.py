@@ -1,6 +1,7 @@
 """Which episodes a run was trained on, so that it resumes on the same and is scored on others."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -21,18 +22,18 @@ from agora.store.ids import batches_of
 _COLUMNS = ["id", "split", "digest", "group", "seed"]
 
 
-def record_episodes(run: RunDirectory, data: Data, source: Folder | None) -> None:
+def record_episodes(run: RunDirectory, datasets: Sequence[Data], source: Folder | None) -> None:
     """Refuse the same episodes in another order. `source` is a run that this one started from."""
     order, keys = xxhash.xxh3_64(), []
-    for row in _train_rows(data):
+    for row in itertools.chain.from_iterable(map(_train_rows, datasets)):
         order.update(row["digest"].encode())
         keys += _keys(row)
     if run.home.exists(TRAINED_ON) and run.home.exists(TRAINING):
         if read_notes(run.home / TRAINED_ON).get("order") != order.hexdigest():
             raise AgoraError(
-                f"{data.root} holds the episodes that {run.home} was trained on, but in another "
-                "order, so its batches would differ: resume on the first build, or start a new "
-                "run with --init-from"
+                f"{' or '.join(str(x.root) for x in datasets)} holds the episodes that {run.home} "
+                "was trained on, but in another order, so its batches would differ: resume on the "
+                "first build, or start a new run with --init-from"
             )
         return
     earlier = trained_on(source) if source else None

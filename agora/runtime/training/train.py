@@ -77,19 +77,24 @@ def train(
     if ranks.world_size > 1 and not recipe.learner.has_gradients:
         raise AgoraError(f"the {plan.preset} preset trains in one process: start without torchrun")
     progress = progress if ranks.is_main else SILENT
-    data.need_split("train")
+    datasets = [one.data for one in plan.mixture] or [data]
+    for one in datasets:
+        one.need_split("train")
     if not (validate := not data.lacks_split("val")):
         progress.note(f"The val split is absent from {data.root}, so nothing is validated.")
     if data.lossy:
         progress.note(lossy_note(data.lossy))
-    loader = recipe.loader(data, model, config.seed)
+    if plan.mixture:
+        loader = recipe.mixture(plan.mixture, model, config.seed)
+    else:
+        loader = recipe.loader(data, model, config.seed)
     hardware = choose_hardware(config.device, recipe.learner.cpu_only, ranks)
     if recipe.learner.cpu_bfloat16 and hardware.device.type == "cpu":
         hardware = replace(hardware, bfloat16=cpu_has_bfloat16())
     threads, readers = share_cores(hardware)
     torch.set_num_threads(config.threads or threads)
     readers = 0 if loader.prefetches else config.readers or readers
-    description = {
+    description: Json = {
         "kind": config.kind,
         "format_version": RUN_VERSION,
         "preset": plan.preset,
@@ -105,6 +110,8 @@ def train(
         "dataset": data.digest,
         **({"init_from": plan.origin} if plan.origin else {}),
     }
+    if plan.mixture:
+        description["mixture"] = [x._asdict() | {"data": x.data.digest} for x in plan.mixture]
     shard = getattr(model, "sharded", False) if config.shard is None else config.shard
     scaling, facts = replace(config, shard=shard), dict[str, list[str]]()
     # Before the folder is claimed, so that a model that cannot be built leaves nothing behind.
@@ -113,16 +120,20 @@ def train(
     if shard and ranks.world_size > 1 and learner.unshardable:
         raise AgoraError(f"{learner.unshardable} cannot be trained sharded: give --no-shard")
     if ranks.is_main:
-        if source and not folder.exists(TRAINING):
-            facts["fresh_tensors"] = _start_from(learner, source, progress)
-        learner.load_state_dict(plan.backbone_weights | loader.fitted_weights(), strict=False)
+        if not folder.exists(TRAINING):
+            if source:
+                facts["fresh_tensors"] = _start_from(learner, source, progress)
+            learner.load_state_dict(loader.fitted_weights(), strict=False)
+        learner.load_state_dict(plan.backbone_weights, strict=False)
         for remark in loader.remarks():
             progress.note(remark)
     run = RunDirectory(folder, description, progress)
     with contextlib.ExitStack() as stack:
         if ranks.is_main:
             stack.enter_context(run.claimed())
-            record_episodes(run, data, Folder.at(config.init_from) if config.init_from else None)
+            record_episodes(
+                run, datasets, Folder.at(config.init_from) if config.init_from else None
+            )
             if config.kind in _OPENED and (openings := loader.openings()) is not None:
                 save_arrays(run.local / OPENINGS, {_OPENED[config.kind]: openings}, _recorded(data))
         parameters = learner.parameter_count()
@@ -140,7 +151,7 @@ def train(
                 "--batch and a larger --accumulate"
             ) from None
     result = {"preset": plan.preset, "parameters": parameters, "ranks": ranks.world_size}
-    return result | facts | asdict(state)
+    return result | facts | loader.facts() | asdict(state)
 
 
 def _recorded(data: Data) -> Json:

@@ -190,3 +190,16 @@ def test_an_action_called_down_is_not_taken_for_the_header(imported, header, res
     rows = [moves[n % 3] + rest for n in range(59)]
     data, _ = imported("even.mp4", header, rows, "--values", "move=" + ",".join(moves))
     assert data[0].actions["move"].to_pylist() == [n % 3 for n in range(59)]
+
+
+def test_a_video_with_no_log_has_no_action_columns(videos, command, tmp_path):
+    result = invoke("import", videos / "even.mp4", "--out", tmp_path / "c")
+    assert "Actions: none" in result.stderr
+    assert "would mix recordings" in refusal(*command("late.mp4", "key", range(60)))
+    result_of("build-dataset", tmp_path / "c", "--out", tmp_path / "d", "--workers", 1)
+    [episode] = data = agora.open(tmp_path / "d")
+    assert data.schema["action_space"] == {} and episode.action_array(0, 59).shape == (59, 1, 0)
+    assert list(numbers(episode.frames(0))) == list(range(60))
+    result_of("verify", tmp_path / "d")
+    exporting = "export", tmp_path / "d", "--out", tmp_path / "e", "--format", "lerobot"
+    assert "has no actions" in refusal(*exporting)

@@ -53,7 +53,9 @@ def test_cached_and_uncached_sampling_agree(history, frames, at_once, window):
     (context, noise), cache, parts = clip(frames), network.empty_cache(2, 2), []
     for first in range(0, frames, at_once):
         some = np.s_[:, :, first : first + at_once]
-        found, cache = network.sample(Context(*(x[some] for x in context)), cache, noise[some], 3)
+        found, cache = network.sample(
+            Context(*(x[some] for x in context[:3])), cache, noise[some], 3
+        )
         parts.append(found.frames)
     whole = network.sample(context, None, noise, 3)[0].frames
     assert torch.allclose(torch.cat(parts, dim=2), whole, atol=1e-4)
@@ -62,7 +64,7 @@ def test_cached_and_uncached_sampling_agree(history, frames, at_once, window):
 def test_a_frame_sees_its_context_and_nothing_earlier_or_later():
     network, (context, noise) = untrained(depth=3), clip(12)
     before = network(context, noise, torch.zeros(2, 2, 12)).frames
-    context.inputs[0, :, 3] = (context.inputs[0, :, 3] + 1) % 3
+    context.previous[0, :, 3] += 0.5
     changed = (network(context, noise, torch.zeros(2, 2, 12)).frames != before).flatten(3).any(3)
     assert changed[0, 0].nonzero()[:, 0].tolist() == [3, 4, 5, 6, 7] and not changed[1].any()
 
@@ -173,13 +175,13 @@ def doors(tmp_path_factory):
 def test_clips_of_short_episodes_are_paired_and_padded(doors):
     plan = plan_model(TrainConfig(kind="renderer", preset="flow-tiny", batch=64), agora.open(doors))
     assert (plan.model.history, plan.model.views, plan.model.rewards) == (32, 2, (0, 5))
-    for number, length in ((0, 4), (2, 31)):
+    for number, length in ((0, 2), (3, 31)):
         batch = plan.recipe.loader(agora.open(doors), plan.model, 0).batch(number)
         real, shades = batch.outcomes[..., 0] >= 0, batch.frames[..., 0, 0, 0].int()
-        assert real.shape[1:] == (2, length) and not real.all()
+        assert real.shape[1:] == (2, length) and not (number and real.all())
         assert (shades[..., 2:] // 20 - shades[..., 1:-1] // 20 == real.int()).all()
         for view in range(2):  # Each has its own agent first.
-            action, outcomes = batch.inputs[:, view, :, view, 0], batch.outcomes[:, view]
+            action, outcomes = batch.inputs[:, view, -length:, view, 0], batch.outcomes[:, view]
             assert ((outcomes[..., 0] == 1) == (action == 2))[real[:, view]].all()
             assert ((outcomes[..., 2 - view] == 1) == (action == 1))[real[:, view]].all()
 

@@ -10,8 +10,10 @@ from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
 from agora.dataset.windows import INDICES, ClipReader, Window
+from agora.media.resize import resize_if_needed
 from agora.models.actions import own_first
 from agora.models.flow import SAMPLING_STEPS
+from agora.models.flow.causal.choosing import chosen_exemplars, exemplars_for
 from agora.models.flow.causal.network import context_of
 from agora.models.flow.causal.sketch import Tiles
 from agora.models.flow.config import STACKED, FlowConfig
@@ -23,7 +25,7 @@ from agora.store.episode import Episode
 from agora.tokenize.sprite_tiles import FRAME, LEFT, SIDE, SPRITE_TILES, TILE, TOP, sprite_tiles
 from agora.tokenize.tokens import as_scenes
 
-SHORT_CLIP, LONG_EVERY = 4, 3
+SHORT_CLIP, LONG_EVERY = 2, 4
 """Most batches are of short clips, which vary more. One in this many fills the whole context."""
 STRETCH, CROPS_PER_STRETCH = 6, 4
 """Crops come from this many consecutive frames, which cost little more to read than one."""
@@ -43,6 +45,8 @@ class CausalBatch(NamedTuple):
     past the end of a short episode."""
     own_frames: bool = False
     """Whether the context is to be the model's own rollout."""
+    game: int = 0
+    """The number of its dataset."""
 
     def on(self, device: torch.device) -> "CausalBatch":
         """On a device, with frames as pixels from -1 to 1."""
@@ -51,10 +55,13 @@ class CausalBatch(NamedTuple):
 
 
 class CausalLoader(WindowLoader):
-    length = 1
+    length, needs_actions = 1, False
 
-    def __init__(self, data: Data, config: FlowConfig, seed: int) -> None:
-        self.reads_tokens = config.reads == "scene"
+    def __init__(
+        self, data: Data, config: FlowConfig, seed: int, game: int = 0, hidden: bool = False
+    ) -> None:
+        """`game` is the dataset's number in a mixture. If `hidden`, its actions are never read."""
+        self.reads_tokens, self._game, self._hidden = config.reads == "scene", game, hidden
         super().__init__(data, config, seed)
 
     @staticmethod
@@ -69,7 +76,19 @@ class CausalLoader(WindowLoader):
         views = views if all(e.slots[:views] == tuple(range(views)) for e in episodes) else 1
         reader = ClipReader(data)
         paid = np.concatenate([_rewards(reader, e, 0, e.frame_count - 1).ravel() for e in episodes])
-        return replace(config, views=views, rewards=_reward_values(paid), **fit_actions(data))
+        config = replace(config, views=views, rewards=_reward_values(paid), **fit_actions(data))
+        alone = config.joint_views == 1
+        return replace(config, exemplars=exemplars_for(episodes, alone * config.exemplars))
+
+    def fitted_weights(self) -> dict[str, Tensor]:
+        if not self.config.exemplars:
+            return {}
+        chosen = chosen_exemplars(self.data.split("train"), self.config.exemplars)
+        return chosen.state_dict(prefix="ema.exemplars.")
+
+    def remarks(self) -> list[str]:
+        count = self.config.exemplars
+        return [f"It keeps {count:,} training frames, to restore its moving view."] * bool(count)
 
     def batch(self, number: int) -> CausalBatch:
         config, random = self.config, np.random.default_rng([self.seed, number])
@@ -91,29 +110,46 @@ class CausalLoader(WindowLoader):
         frames, actions, outcomes = (
             torch.from_numpy(np.stack(x)) for x in zip(*clips, strict=True)
         )
-        return CausalBatch(frames.movedim(-1, 3).contiguous(), actions, outcomes)
+        return CausalBatch(frames.movedim(-1, 3).contiguous(), actions, outcomes, game=self._game)
 
     def _clip(self, window: Window, length: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         (episode, view, start), config = window, self.config
         views = range(config.views) if config.joint_views > 1 else [view]
         steps = min(length, episode.frame_count - 1 - start)
         read = self.reader.read(episode, views, start + 1 - STACKED, STACKED + steps, ["frames"])
-        actions, paid = (
-            self.actions(window, steps, self.absent),
-            _rewards(self.reader, *window[::2], steps),
+        frames = resize_if_needed(
+            read["frames"].reshape(-1, *read["frames"].shape[2:]), config.size
         )
-        paid = np.abs(paid[..., None] - np.array(config.rewards)).argmin(-1)
-        ends = (np.arange(start, start + steps) == episode.frame_count - 2) & (
-            episode.end == "terminated"
-        )
-        slots = [episode.slots[view] for view in views]
-        outcomes = [np.column_stack([ends, np.roll(paid, -slot, axis=1)]) for slot in slots]
+        frames = frames.reshape(-1, len(views), *frames.shape[1:])
         padding = np.arange(STACKED + length).clip(max=STACKED + steps - 1)
+        actions, outcomes = self._actions(window, steps, length), self._outcomes(window, steps)
+        slots = [episode.slots[view] for view in views]
+        rolled = [np.c_[outcomes[:, 0], np.roll(outcomes[:, 1:], -n, axis=1)] for n in slots]
         return (
-            read["frames"][padding].swapaxes(0, 1),
-            np.stack([own_first(actions, slot)[padding[STACKED:] - STACKED] for slot in slots]),
-            np.pad(outcomes, ((0, 0), (0, length - steps), (0, 0)), constant_values=-1),
+            frames[padding].swapaxes(0, 1),
+            np.stack([own_first(actions, slot) for slot in slots]),
+            np.pad(rolled, ((0, 0), (0, length - steps), (0, 0)), constant_values=-1),
         )
+
+    def _actions(self, window: Window, steps: int, length: int) -> np.ndarray:
+        """Those of a clip and of some frames before it, with NaN outside the episode."""
+        game, earlier = self.config.games[self._game], max(self.config.recent, 1)
+        ticks, known = (game.stride,) * (game.stride > 1), min(earlier, window.start)
+        shape = earlier + length, *ticks, game.agents, len(game.choices)
+        actions, first = np.full(shape, np.nan, np.float32), window.start - known
+        if not self._hidden:
+            taken = self.actions(window._replace(start=first), known + steps, self.absent)
+            actions[earlier - known : earlier + steps] = taken
+        return actions
+
+    def _outcomes(self, window: Window, steps: int) -> np.ndarray:
+        if self._game:
+            return np.zeros((steps, 1 + self.config.agents), int)
+        episode, _, start = window
+        paid = _rewards(self.reader, episode, start, steps)
+        last = np.arange(start, start + steps) == episode.frame_count - 2
+        numbers = np.abs(paid[..., None] - np.array(self.config.rewards)).argmin(-1)
+        return np.c_[last & (episode.end == "terminated"), numbers]
 
     def _crops(
         self, windows: list[Window], count: int, length: int, random: np.random.Generator
@@ -171,7 +207,7 @@ class CausalLoader(WindowLoader):
         batch = self.collate(self.draw("val", 0, 0)).on(learner.ema.device)
         past, truth = batch.frames[:, :, :-1], batch.frames[:, :, STACKED:]
         noise = past.new_full(past.shape[:3], -1 if self.reads_tokens else 0)
-        context = context_of(past, noise, batch.inputs)
+        context = context_of(past, noise, batch.inputs, batch.game)
         drawn = learner.ema.sample(context, None, torch.randn_like(truth), SAMPLING_STEPS)[0].frames
         rows = [torch.cat(list(frames[:4, 0, -1]), dim=2) for frames in (truth, drawn)]
         return to_colours(torch.cat(rows, dim=1)).movedim(0, 2).cpu().numpy()

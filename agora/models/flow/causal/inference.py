@@ -5,15 +5,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from agora.models.actions import own_first
 from agora.models.flow import OWN_NOISE, SAMPLING_STEPS
-from agora.models.flow.causal.network import CausalNetwork, KVCache, context_of
+from agora.models.flow.causal.exemplars import MOTIONS, Anchor
+from agora.models.flow.causal.network import CausalNetwork, Denoised, KVCache, context_of
 from agora.models.flow.causal.sketch import Tiles
 from agora.models.flow.config import STACKED
 from agora.models.flow.network import to_colours, to_pixels
 from agora.models.flow.sampling import Precision, check_inputs, check_steps
+from agora.models.precision import in_float32
 from agora.tokenize.sprite_tiles import sprite_tiles
 from agora.tokenize.tokens import as_scenes
 
@@ -24,8 +27,12 @@ class Memory(NamedTuple):
     frames: Tensor
     """(STACKED, 3, H, W)"""
     noise: Tensor
+    doubt: Tensor
+    held: Tensor
+    """These two are an `Anchor`, and the rest a `KVCache`."""
     keys_values: Tensor
     seen: Tensor
+    actions: Tensor
 
 
 class TruePast(NamedTuple):
@@ -115,13 +122,27 @@ class CausalRenderer:
 
     def sample(self, noise: Tensor, inputs: Tensor, *past: Tensor) -> tuple[Tensor, ...]:
         """From a batch of `Memory` to the outcome and the next one. Nothing in it reads a value."""
-        frames, levels, *cache = past
+        frames, levels, doubt, held, *cache = past
         context = context_of(frames, levels, inputs)
         found, later = self.network.sample(context, KVCache(*cache), noise, self.steps)
         assert later is not None
-        frames = torch.cat([frames[:, :, 1:], found.frames], dim=2)
+        drawn = found.frames
+        if self.config.exemplars:
+            with in_float32(drawn):
+                drawn, (doubt, held) = self._restored(found, Anchor(doubt, held))
+        frames = torch.cat([frames[:, :, 1:], drawn], dim=2)
         levels = torch.cat([levels[:, :, 1:], torch.full_like(levels[:, :, :1], OWN_NOISE)], dim=2)
-        return found.outcome, frames, levels, *later
+        return found.outcome, frames, levels, doubt, held, *later
+
+    def _restored(self, found: Denoised, anchor: Anchor) -> tuple[Tensor, Anchor]:
+        assert found.flow is not None
+        frames, (width, height) = found.frames.flatten(0, 2), self.size
+        padded = [side * self.config.patch for side in self.config.grid]
+        flow = F.interpolate(found.flow, padded, mode="bilinear")[..., :height, :width]
+        frames, after = self.network.exemplars(
+            frames, flow, Anchor._make(x.flatten(0, 1) for x in anchor)
+        )
+        return frames.view_as(found.frames), Anchor._make(map(Tensor.view_as, after, anchor))
 
     def _grouped(self, rows: Tensor, views: int) -> Tensor:
         """From a row for each view to (B, V, ...). Views that attend to each other share B."""
@@ -154,7 +175,9 @@ class CausalRenderer:
         latest = known[np.arange(len(known) - STACKED, len(known)).clip(0)]
         pixels = to_pixels(torch.tensor(latest, device=device)).movedim(3, 1)
         noise = torch.full([STACKED], -1.0 if frames is None else 0.0, device=device)
-        return Memory(pixels, noise, *(x[0, 0] for x in self.network.empty_cache(1, 1)))
+        doubt = pixels.new_full((1, height, width), float(frames is None))
+        anchor = doubt[: self.config.exemplars], pixels.new_zeros(1 + MOTIONS)
+        return Memory(pixels, noise, *anchor, *(x[0, 0] for x in self.network.empty_cache(1, 1)))
 
     def _encoded(self, game: Sequence[TruePast]) -> list[Memory]:
         """One pass over all the true frames fills the cache."""
@@ -170,10 +193,8 @@ class CausalRenderer:
         context = context_of(pixels, pixels.new_zeros(pixels.shape[:3]), given)
         cache = self.network.encode(context, self.network.empty_cache(*pixels.shape[:2]))[1]
         assert cache is not None
-        rows = zip(
-            starts, cache.keys_values.flatten(0, 1).float(), cache.seen.flatten(), strict=True
-        )
-        return [Memory(*start[:2], keys_values, seen) for start, keys_values, seen in rows]
+        rows = zip(starts, *(x.flatten(0, 1).float() for x in cache), strict=True)
+        return [Memory(*start[:4], *cached) for start, *cached in rows]
 
     def _outcomes(self, logits_GV: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The likeliest. An agent's reward is read in its own view, and the end in the first."""

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from agora.models.actions import encode_actions
 from agora.models.flow.causal.blocks import AxialBlock, PatchLayout, axes_of, time_layout
+from agora.models.flow.causal.exemplars import Exemplars
 from agora.models.flow.causal.optical_flow import estimated_flow, warped
 from agora.models.flow.causal.sketch import GUIDES, Sketch, Tiles
 from agora.models.flow.conditioning import layer_norm, sinusoidal_embedding
@@ -25,6 +26,7 @@ CORRECTION = 0.25
 """Scales the last layer, whose corrections are small beside the range of a pixel."""
 DOUBT = 0.05
 """The standard deviation of a pixel's error that the network assumes at first."""
+FLOW_GRID = 3, 5
 
 
 class Context(NamedTuple):
@@ -35,7 +37,10 @@ class Context(NamedTuple):
     noise: Tensor
     """(B, V, T, STACKED): the noise level of each of those, or -1 if it is missing."""
     inputs: Tensor | Tiles
-    """Actions (B, V, T, [stride,] agents, columns); or scenes, as tiles or as their sketch."""
+    """Actions (B, V, T, [stride,] agents, columns), which may begin some frames earlier; or
+    scenes, as tiles or as their sketch."""
+    game: int = 0
+    """Whose actions they are, among `config.games`."""
 
 
 class KVCache(NamedTuple):
@@ -45,12 +50,14 @@ class KVCache(NamedTuple):
     """(B, V, blocks, cached, L, 2, D), oldest first."""
     seen: Tensor
     """(B, V): how many of the newest are real."""
+    actions: Tensor
+    """(B, V, recent, features): the last few, encoded. Those that are unknown are 0."""
 
 
 class Encoded(NamedTuple):
-    embedded: Tensor
+    halfway: Tensor
     patches: Tensor
-    """(B, V, T, L, D), before the encoder's blocks and after them."""
+    """(B, V, T, L, D), after half of the encoder's blocks and after them all."""
     adaln_input: Tensor
     guide: Tensor
     """(N, C, H, W), padded to whole patches. Its first three channels are a guess at the frame:
@@ -66,6 +73,9 @@ class Denoised(NamedTuple):
     outcome: Tensor
     """(B, V, T, 1 + agents x rewards): logits of the game's end, and of each agent's reward."""
     flow: Tensor | None = None
+    actions: Tensor | None = None
+    """(B, V, T, 2, features): guesses at the action that led to the context's last frame, and at
+    the next one."""
 
 
 class PatchEmbedding(nn.Module):
@@ -132,17 +142,23 @@ class CausalNetwork(nn.Module):
         silent = [self.adaln[-1], self.refiner.head]
         if not scenes:
             self.pos_embed = nn.Parameter(0.1 * torch.randn(math.prod(config.grid), width))
-            self.action_embed = nn.Linear(config.action_features, width)
+            self.action_embed = nn.Linear(config.all_action_features, width)
             nn.init.normal_(
-                self.action_embed.weight, std=(config.agents * len(config.choices)) ** -0.5
+                self.action_embed.weight, std=max(config.agents * len(config.choices), 1) ** -0.5
             )
+            recent = (config.recent + 1) * config.all_action_features
+            self.recent_embed = nn.Linear(recent, width, bias=False)
+            self.action_flow = nn.Linear(recent, 2 * math.prod(FLOW_GRID), bias=False)
+            """The part of the optical flow that is linear in the actions, as a turn's is."""
             self.flow_head = nn.Linear(width, 4 * 4)
             """Optical flow, at four places in each patch."""
             outcomes = 1 + config.agents * len(config.rewards)
-            self.outcome_head = nn.Sequential(
-                nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, outcomes)
-            )
-            silent.append(self.flow_head)
+            self.outcome_head = _pooled_head(width, outcomes)
+            if config.inverse_dynamics:
+                self.inverse_head = _pooled_head(width, 2 * config.all_action_features)
+            if config.exemplars:
+                self.exemplars = Exemplars(config.exemplars, config.size)
+            silent += [self.flow_head, self.action_flow]
         for weight in (weight for layer in silent for weight in layer.parameters()):
             nn.init.zeros_(weight)
 
@@ -155,7 +171,11 @@ class CausalNetwork(nn.Module):
         if not self.config.depth:
             frames = self.drawn(context)[:, :3].unflatten(0, time_BVT.shape)
             return Denoised(frames, frames, time_BVT[..., None])
-        return self.denoise(self.encode(context)[0], noisy, time_BVT)
+        found = self.denoise(encoded := self.encode(context)[0], noisy, time_BVT)
+        if not self.config.inverse_dynamics:
+            return found
+        guessed = self.inverse_head(_pooled(layer_norm(encoded.patches)))
+        return found._replace(actions=guessed.float().unflatten(-1, (2, -1)))
 
     def sample(
         self, context: Context, cache: KVCache | None, noise: Tensor, steps: int
@@ -173,7 +193,8 @@ class CausalNetwork(nn.Module):
     def empty_cache(self, games: int, views: int) -> KVCache:
         config, timed = self.config, self.timed if self.config.depth else 0
         shape = games, views, timed, config.cached, math.prod(config.grid), 2, config.width
-        return KVCache(*(torch.zeros(x, device=self.device) for x in (shape, shape[:2])))
+        shapes = shape, shape[:2], (games, views, config.recent, config.all_action_features)
+        return KVCache(*(torch.zeros(x, device=self.device) for x in shapes))
 
     def drawn(self, context: Context) -> Tensor:
         """The sketch of each scene, (N, GUIDES, H, W)."""
@@ -200,31 +221,34 @@ class CausalNetwork(nn.Module):
             with in_float32(last):
                 flow = estimated_flow(older, last)
                 pictures.append(F.interpolate(flow / 2, last.shape[-2:]))
-        embedded = patches = self.context_embed(torch.cat(pictures, dim=1)).unflatten(0, shape)
+        halfway = patches = self.context_embed(torch.cat(pictures, dim=1)).unflatten(0, shape)
         if config.reads == "actions":
             assert isinstance(context.inputs, Tensor)
-            acted = self.action_embed(encode_actions(context.inputs, config).flatten(3))
+            recent, cache = self._recent_actions(
+                self.encoded_actions(context.inputs, context.game), shape[2], cache
+            )
+            acted = self.action_embed(recent[..., -1, :]) + self.recent_embed(recent.flatten(3))
             adaln_input = adaln_input + acted
             patches = patches + (self.pos_embed + 0.25 * acted[..., None, :]).to(patches.dtype)
 
         layout = self._layout(shape, last.shape[-2:], cache)
         kept_keys: list[Tensor] = []
         modulation = self.adaln(adaln_input).unflatten(-1, (MODULATIONS, -1))
-        for block in list(self.blocks)[: self.encoder_depth]:
+        for number, block in enumerate(list(self.blocks)[: self.encoder_depth], 1):
             timed = cache is not None and block.axis == "time"
             past = cache.keys_values[:, :, len(kept_keys)] if cache and timed else None
             patches, keys_values = block(patches, modulation, layout, past)
             kept_keys += [keys_values[:, :, -config.cached :]] if timed else []
+            halfway = patches if number == self.encoder_depth // 2 else halfway
         if cache and kept_keys:
-            cache = KVCache(
-                torch.stack(kept_keys, 2), (cache.seen + shape[2]).clamp(max=config.cached)
-            )
+            seen = (cache.seen + shape[2]).clamp(max=config.cached)
+            cache = KVCache(torch.stack(kept_keys, 2), seen, cache.actions)
         if config.reads == "actions":
-            flow = self._flow(patches.flatten(0, 2), flow, layout.rows)
+            flow = self._flow(patches.flatten(0, 2), recent.flatten(0, 2), flow, layout.rows)
             with in_float32(last):
                 guide = warped(last, flow)
         moved = flow if config.reads == "actions" else None
-        return Encoded(embedded, patches, adaln_input, guide, moved, layout), cache
+        return Encoded(halfway, patches, adaln_input, guide, moved, layout), cache
 
     def denoise(self, encoded: Encoded, noisy: Tensor, time_BVT: Tensor) -> Denoised:
         config, shape, (height, width) = self.config, time_BVT.shape, noisy.shape[-2:]
@@ -251,9 +275,7 @@ class CausalNetwork(nn.Module):
         clean = mean + time * prior / (time**2 * prior + variance) * (noisy - time * mean)
         outcome = time_BVT[..., None]
         if config.reads == "actions":
-            outcome = self.outcome_head(
-                torch.cat([patches.mean(3), patches.amax(3)], dim=-1)
-            ).float()
+            outcome = self.outcome_head(_pooled(patches)).float()
         clean, guess = (x[..., :height, :width].unflatten(0, shape) for x in (clean, guess))
         return Denoised(clean, guess, outcome, encoded.flow)
 
@@ -265,13 +287,34 @@ class CausalNetwork(nn.Module):
         time = time_layout(shape[2], cached, config.cached, seen, features)
         return PatchLayout(rows, rope_table(rows, columns, features, device), *time)
 
-    def _flow(self, patches_NLD: Tensor, earlier: Tensor, rows: int) -> Tensor:
+    def encoded_actions(self, actions: Tensor, game: int) -> Tensor:
+        """(B, V, T, features), with zeros in the places of other games."""
+        games = self.config.games
+        own = encode_actions(actions, games[game]).flatten(3)
+        before = sum(other.action_features for other in games[:game])
+        return F.pad(own, (before, self.config.all_action_features - before - own.shape[3]))
+
+    def _recent_actions(
+        self, encoded: Tensor, frames: int, cache: KVCache | None
+    ) -> tuple[Tensor, KVCache | None]:
+        """For each frame, (B, V, T, recent + 1, features). They tell how fast things move."""
+        recent = self.config.recent
+        known = (
+            torch.cat([cache.actions, encoded], 2) if cache else F.pad(encoded, (0, 0, recent, 0))
+        )
+        known = known[:, :, -frames - recent :]
+        later = cache._replace(actions=known[:, :, frames:]) if cache else None
+        return known.unfold(2, recent + 1, 1).mT, later
+
+    def _flow(self, patches_NLD: Tensor, recent: Tensor, earlier: Tensor, rows: int) -> Tensor:
         """Some share of the earlier flow, and a change. Games scroll and turn, and attention alone
         is slow to learn to copy a shifted picture."""
-        found = self.flow_head(layer_norm(patches_NLD)).float()
+        found, size = self.flow_head(layer_norm(patches_NLD)).float(), earlier.shape[-2:]
         found = rearrange(found, "n (h w) (y x c) -> n c (h y) (w x)", h=rows, y=2, x=2)
-        change, share = F.interpolate(found, earlier.shape[-2:], mode="bilinear").chunk(2, dim=1)
-        return change + (0.5 + share / 4) * earlier
+        change, share = F.interpolate(found, size, mode="bilinear").chunk(2, dim=1)
+        linear = self.action_flow(recent.flatten(1)).float().view(-1, 2, *FLOW_GRID)
+        linear = F.interpolate(linear, size, mode="bilinear", align_corners=True)
+        return linear + change + (0.25 + share / 4) * earlier
 
     def padded(self, pictures_NCHW: Tensor) -> Tensor:
         down, across = (-side % self.config.patch for side in pictures_NCHW.shape[-2:])
@@ -282,9 +325,19 @@ class CausalNetwork(nn.Module):
         )
 
 
-def context_of(frames_BVTCHW: Tensor, noise_BVT: Tensor, inputs: Tensor | Tiles) -> Context:
+def _pooled_head(width: int, outputs: int) -> nn.Module:
+    return nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, outputs))
+
+
+def _pooled(patches_BVTLD: Tensor) -> Tensor:
+    return torch.cat([patches_BVTLD.mean(3), patches_BVTLD.amax(3)], dim=-1)
+
+
+def context_of(
+    frames_BVTCHW: Tensor, noise_BVT: Tensor, inputs: Tensor | Tiles, game: int = 0
+) -> Context:
     """From consecutive frames, and the level of noise in each, for every frame after the second."""
     previous, noise = (
         torch.stack([x[:, :, :-1], x[:, :, 1:]], dim=3) for x in (frames_BVTCHW, noise_BVT)
     )
-    return Context(previous, noise, inputs)
+    return Context(previous, noise, inputs, game)

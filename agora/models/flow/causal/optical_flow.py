@@ -39,17 +39,17 @@ def estimated_flow(before_NCHW: Tensor, after_NCHW: Tensor) -> Tensor:
             edged[..., 2:, 1:-1] - edged[..., :-2, 1:-1],
         )
         slopes = torch.cat([x, y], dim=1) / 2
-        xx, yy, xy = _windowed(torch.cat([slopes.square(), x * y / 4], dim=1)).split(1, dim=1)
+        xx, yy, xy = windowed(torch.cat([slopes.square(), x * y / 4], dim=1)).split(1, dim=1)
         damping = DAMPING * (xx + yy).mean((2, 3), keepdim=True) + 1e-6
         xx, yy = xx + damping, yy + damping
         for _ in range(ITERATIONS):
             missed = after - warped(before, flow / cell, "bilinear")
-            u, v = _windowed(slopes * missed).split(1, dim=1)
+            u, v = windowed(slopes * missed).split(1, dim=1)
             step = torch.cat([yy * u - xy * v, xx * v - xy * u], dim=1) / (xx * yy - xy * xy)
             flow = flow + cell * step.clamp(-1, 1)
     return flow
 
 
-def _windowed(values: Tensor) -> Tensor:
+def windowed(values: Tensor) -> Tensor:
     edged = F.pad(values, [WINDOW // 2] * 4, "replicate")
     return edged.unfold(2, WINDOW, 1).mean(-1).unfold(3, WINDOW, 1).mean(-1)

@@ -62,9 +62,10 @@ class TileTable(nn.Module):
         drawn = gradient.norm(dim=1, keepdim=True) > 0
         visits[touched] += drawn
         count = visits[touched].clamp(min=1)
-        squares[touched] = mean = squares[touched].lerp(
-            gradient.square(), drawn / count.clamp(max=20)
-        )
+        mean = squares[touched]
+        # After --init-from, a row has visits and no squares.
+        window = torch.where(mean.amax(dim=1, keepdim=True) > 0, count.clamp(max=20), 1)
+        squares[touched] = mean = mean.lerp(gradient.square(), drawn / window)
         step = gradient * (TABLE_RATE * count.rsqrt()) * (mean + 1e-18).rsqrt()
         rows[touched] = copied[touched] = rows[touched] - step
 
@@ -90,16 +91,14 @@ class Sketch(nn.Module):
         across = corner[:, None] + torch.where(mirrored[:, None] > 0, steps.flip(0), steps)
         places = (across[:, None] + wide * steps[:, None]).flatten()
 
-        colours, opacities = pixels.transpose(0, 1).split([3, 1])
-        logits = OPACITY_SCALE * opacities[0] - plane[:, None]
+        *colours, opacities = pixels.unbind(1)
+        logits = OPACITY_SCALE * opacities - plane[:, None]
         shares = _visible_shares(logits.flatten(), places, frames * tall * wide).view_as(opacities)
         lit = shares * (level / FULL_LIGHT + self.lighting[level])[:, None]
-        parts = torch.cat([(colours + 0.25) * lit, lit, shares * (plane[:, None] / 2)]).flatten(1)
-        canvas = parts.new_zeros(GUIDES, frames * tall * wide)
-        canvas = canvas.scatter_add_(1, places.expand(GUIDES, -1), parts).view(
-            GUIDES, -1, tall, wide
-        )
-        return 2 * canvas[..., SIDE:-SIDE, SIDE:-SIDE].transpose(0, 1) - 1
+        parts = *((x + 0.25) * lit for x in colours), lit, shares * (plane[:, None] / 2)
+        blank = lit.new_zeros(frames * tall * wide)
+        canvases = (blank.index_add(0, places, x.flatten()).view(-1, tall, wide) for x in parts)
+        return 2 * torch.stack([x[:, SIDE:-SIDE, SIDE:-SIDE] for x in canvases], dim=1) - 1
 
 
 def _visible_shares(logits: Tensor, places: Tensor, count: int) -> Tensor:
@@ -109,6 +108,6 @@ def _visible_shares(logits: Tensor, places: Tensor, count: int) -> Tensor:
     """
     order = places.int().argsort(stable=True)
     clear = F.logsigmoid(-logits).double()
-    running = torch.empty_like(clear).scatter_(0, order, clear.gather(0, order).cumsum(0))
-    ends = clear.new_zeros(count).scatter_add_(0, places, clear).cumsum(0).gather(0, places)
+    running = torch.empty_like(clear).scatter_(0, order, clear.index_select(0, order).cumsum(0))
+    ends = clear.new_zeros(count).index_add_(0, places, clear).cumsum(0).index_select(0, places)
     return logits.sigmoid() * (ends - running).float().exp()

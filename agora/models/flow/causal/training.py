@@ -6,8 +6,8 @@ from torch import Tensor
 
 from agora.models.flow import OWN_NOISE, SAMPLING_STEPS
 from agora.models.flow.causal.batches import CausalBatch
-from agora.models.flow.causal.network import CausalNetwork, Context, context_of
-from agora.models.flow.causal.optical_flow import estimated_flow
+from agora.models.flow.causal.network import CausalNetwork, Context, Denoised, context_of
+from agora.models.flow.causal.optical_flow import estimated_flow, warped, windowed
 from agora.models.flow.causal.sketch import TileTable
 from agora.models.flow.config import STACKED, FlowConfig
 from agora.models.learner import EmaMuon, Metrics, NetworkLearner
@@ -15,15 +15,13 @@ from agora.models.precision import in_float32
 
 FROM_NOISE, LATEST = 0.4, 0.9
 """That share of frames is trained at time 0, which decides the most, and the rest up to LATEST."""
-ACTION_DROPOUT = 0.05
-"""Of clips whose actions are hidden, so that the features mean something without them too."""
 STILL_START = 0.15
 """Of clips that begin with one frame repeated, as play from a picture does."""
 BLURRED = 0.4
 """Of clips whose context is blurred, as a rollout's frames come to be."""
 TINT = 0.4
 """Times a frame's noise level: noise on its colours as a whole, which also drift."""
-GUESS_WEIGHT, FLOW_WEIGHT, OUTCOME_WEIGHT = 0.2, 0.03, 0.02
+GUESS_WEIGHT, FLOW_WEIGHT, OUTCOME_WEIGHT = 0.5, 0.05, 0.02
 
 
 class CausalLearner(NetworkLearner):
@@ -32,6 +30,8 @@ class CausalLearner(NetworkLearner):
     def __init__(self, config: FlowConfig) -> None:
         super().__init__(config, CausalNetwork(config))
         self.unshardable = "own_rollouts" if config.own_rollouts else None
+        if config.exemplars:
+            del self.network.exemplars  # Only play reads them, so a checkpoint needs one copy.
 
     def optimizer(self) -> torch.optim.Optimizer:
         return TableMuon(self)
@@ -44,7 +44,7 @@ class CausalLearner(NetworkLearner):
         time = (LATEST * (time - FROM_NOISE) / (1 - FROM_NOISE)).clamp(min=0)
         noisy = torch.lerp(config.noise_scale * torch.randn_like(clean), clean, time)
         time_BVT = time.flatten(2).expand(clean.shape[:3])
-        found = self.active(self.augmented(batch), noisy, time_BVT)
+        found = self.active(context := self.augmented(batch), noisy, time_BVT)
 
         def mean(values_BVT: Tensor) -> Tensor:
             return (values_BVT * real_BVT).sum() / real_BVT.sum()
@@ -54,26 +54,65 @@ class CausalLearner(NetworkLearner):
         loss = mean((errors + 1e-5).sqrt() + GUESS_WEIGHT * (missed + 1e-5).sqrt())
         metrics: Metrics = {"psnr": 10 * torch.log10(4 / mean(errors.detach()))}
         if config.reads == "actions":
-            ends, paid = batch.outcomes.clamp(min=0).split([1, config.agents], dim=-1)
-            logits = found.outcome[..., 1:].unflatten(-1, (config.agents, -1)).movedim(-1, 1)
-            surprise = F.cross_entropy(logits, paid, reduction="none").mean(-1)
-            surprise += F.binary_cross_entropy_with_logits(
-                found.outcome[..., 0], ends[..., 0].float(), reduction="none"
-            )
-            loss, metrics["outcome_loss"] = (
-                loss + OUTCOME_WEIGHT * mean(surprise),
-                mean(surprise.detach()),
-            )
-            loss = loss + FLOW_WEIGHT * mean(self._flow_error(found.flow, batch.frames))
+            surprise = mean(self._outcome_error(found, batch))
+            metrics["outcome_loss"] = surprise.detach()
+            loss = loss + OUTCOME_WEIGHT * surprise
+            loss = loss + FLOW_WEIGHT * mean(self._flow_error(found, batch.frames))
+        if config.inverse_dynamics:
+            inverse, cloning = map(mean, self._action_errors(found, batch, context))
+            metrics |= {"inverse_loss": inverse.detach(), "cloning_loss": cloning.detach()}
+            loss = loss + config.inverse_dynamics * (inverse + cloning)
         return loss, metrics
 
-    def _flow_error(self, flow: Tensor, frames: Tensor) -> Tensor:
-        """From an estimate, which shows the way to a shift too far for the pixels' gradient."""
-        pair = frames[:, :, STACKED - 1 : -1], frames[:, :, STACKED:]
-        with in_float32(frames):
-            seen = estimated_flow(*(self.network.padded(x.flatten(0, 2)) for x in pair))
-        errors = F.smooth_l1_loss(flow, seen, reduction="none").flatten(1).mean(1)
-        return errors.view(pair[0].shape[:3])
+    def _outcome_error(self, found: Denoised, batch: CausalBatch) -> Tensor:
+        """Only the first game is played, so only its rewards and ends are learned."""
+        agents = self.config.agents
+        ends, paid = batch.outcomes.clamp(min=0).split([1, agents], dim=-1)
+        logits = found.outcome[..., 1:].unflatten(-1, (agents, -1)).movedim(-1, 1)
+        surprise = F.cross_entropy(logits, paid, reduction="none").mean(-1)
+        surprise += F.binary_cross_entropy_with_logits(
+            found.outcome[..., 0], ends[..., 0].float(), reduction="none"
+        )
+        return surprise * (batch.game == 0)
+
+    def _action_errors(
+        self, found: Denoised, batch: CausalBatch, context: Context
+    ) -> tuple[Tensor, Tensor]:
+        """Inverse dynamics (arXiv 2305.16985), where the data has an action that was hidden.
+
+        Where it has none, the action inferred from the next frame is a pseudo-label for behaviour
+        cloning, as in VPT (arXiv 2206.11795).
+        """
+        assert found.actions is not None
+        assert isinstance(batch.inputs, Tensor) and isinstance(context.inputs, Tensor)
+        (last, following), frames = found.actions.unbind(3), found.actions.shape[2]
+        true, shown = (
+            self.network.encoded_actions(x[:, :, -1 - frames : -1], batch.game)
+            for x in (batch.inputs, context.inputs)
+        )
+        inverse = (last - true).square().sum(-1) * (true.any(-1) & ~shown.any(-1))
+        cloning = (following[:, :, :-1] - last[:, :, 1:].detach()).square().sum(-1)
+        cloning = cloning * (~true.any(-1) & (batch.outcomes[..., 0] >= 0))[:, :, 1:]
+        return inverse, F.pad(cloning, (0, 1))
+
+    def _flow_error(self, found: Denoised, frames: Tensor) -> Tensor:
+        """From an estimate, which shows the way to a shift too far for the pixels' gradient.
+
+        The estimate is rough, so it counts only where it explains the frame better.
+        """
+        before, after = frames[:, :, STACKED - 1 : -1], frames[:, :, STACKED:]
+        shape, flow = before.shape[:3], found.flow
+        assert flow is not None
+        with in_float32(frames), torch.no_grad():
+            before, after = (self.network.padded(x.flatten(0, 2)) for x in (before, after))
+            seen = estimated_flow(before, after)
+            before, after = (F.avg_pool2d(x.mean(1, keepdim=True), 2) for x in (before, after))
+            own, other = (
+                windowed((warped(before, x / 2, "bilinear") - after).square()) for x in (flow, seen)
+            )
+            weights = F.interpolate((1 - other / (own + 1e-7)).clamp(min=0), flow.shape[-2:])
+        errors = weights * F.smooth_l1_loss(flow, seen, reduction="none")
+        return errors.flatten(1).mean(1).view(shape)
 
     def augmented(self, batch: CausalBatch) -> Context:
         """Noise augmentation (GameNGen, arXiv 2408.14837), whose level is an input, and blur."""
@@ -86,32 +125,31 @@ class CausalLearner(NetworkLearner):
             )
             past = torch.cat([first, past[:, :, 1:]], dim=2)
             if batch.own_frames:
-                return self._own_rollout(past, inputs)
+                return self._own_rollout(past, inputs, batch.game)
             past = past.lerp(
                 _blurred(past), _each_pixel((1 - blurring / BLURRED).clamp(min=0) ** 2)
             )
-            hidden = (hiding < ACTION_DROPOUT).view(-1, *[1] * (inputs.ndim - 1))
+            hidden = (hiding < config.action_dropout).view(-1, *[1] * (inputs.ndim - 1))
             inputs = inputs.masked_fill(hidden, torch.nan)
         noise = torch.randn_like(past) + TINT * torch.randn_like(past[..., :1, :1])
         past = past + _each_pixel(noise_BVT) * noise
         return context_of(
-            past, noise_BVT.masked_fill(dropping < config.history_dropout, -1), inputs
+            past, noise_BVT.masked_fill(dropping < config.history_dropout, -1), inputs, batch.game
         )
 
     @torch.no_grad()
-    def _own_rollout(self, past: Tensor, actions: Tensor) -> Context:
+    def _own_rollout(self, past: Tensor, actions: Tensor, game: int) -> Context:
         """As in play. The true frames are still the targets, so it learns to undo its drift."""
         frames, cache = past.clone(), self.ema.empty_cache(*past.shape[:2])
         noise_BVT = torch.full_like(past[..., 0, 0, 0], OWN_NOISE)
-        for step in range(past.shape[2] - STACKED):
+        for step in range(steps := past.shape[2] - STACKED):
             before = slice(step, step + STACKED)
-            context = context_of(
-                frames[:, :, before], noise_BVT[:, :, before], actions[:, :, step : step + 1]
-            )
+            done = actions[:, :, : step - steps]
+            context = context_of(frames[:, :, before], noise_BVT[:, :, before], done, game)
             noise = torch.randn_like(past[:, :, :1])
             found, cache = self.ema.sample(context, cache, noise, SAMPLING_STEPS)
             frames[:, :, step + STACKED] = found.frames[:, :, 0]
-        return context_of(frames, noise_BVT, actions)
+        return context_of(frames, noise_BVT, actions, game)
 
 
 class TableMuon(EmaMuon):
@@ -119,8 +157,11 @@ class TableMuon(EmaMuon):
 
     def __init__(self, learner: CausalLearner) -> None:
         super().__init__(learner)
-        pairs = zip(learner.network.modules(), learner.ema.modules(), strict=True)
-        self._tables = [(x, copy) for x, copy in pairs if isinstance(x, TileTable)]
+        tables = (
+            [x for x in network.modules() if isinstance(x, TileTable)]
+            for network in (learner.network, learner.ema)
+        )
+        self._tables = list(zip(*tables, strict=True))
         own = {id(weight) for table, _ in self._tables for weight in table.parameters()}
         dense = [
             pair for pair in zip(self._weights, self._ema, strict=True) if id(pair[0]) not in own
