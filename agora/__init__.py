@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from agora.prowl.loops.config import ProwlConfig as ProwlConfig
     from agora.prowl.loops.learner import PPOLearner as PPOLearner
     from agora.prowl.loops.run import run_prowl as run_prowl
-    from agora.runtime.inference.environment import parallel_env as parallel_env
+    from agora.runtime.inference.dungeon.parallel import parallel_env as parallel_env
+    from agora.runtime.inference.dungeon.vector import vector_env as vector_env
     from agora.runtime.inference.learned_env import make as make
     from agora.world.protocols import Policy as Policy
     from agora.world.protocols import Renderer as Renderer
@@ -41,9 +42,10 @@ _EXPORTS = {
     "load": "agora.api:load",
     "make": "agora.runtime.inference.learned_env:make",
     "open": "agora.adapters.opening:open_data",
-    "parallel_env": "agora.runtime.inference.environment:parallel_env",
+    "parallel_env": "agora.runtime.inference.dungeon.parallel:parallel_env",
     "record": "agora.capture.environments.record:record",
     "run_prowl": "agora.prowl.loops.run:run_prowl",
+    "vector_env": "agora.runtime.inference.dungeon.vector:vector_env",
 }
 __all__ = list(_EXPORTS)
 

@@ -11,8 +11,8 @@ from agora.base.documents import Json
 from agora.base.errors import AgoraError, needing_extra
 from agora.base.plugins import Factory, members_of
 from agora.runtime.inference import loading
-from agora.runtime.runs import read_config
-from agora.store.files.folders import Folder, Location
+from agora.runtime.runs import read_config, run_at
+from agora.store.files.folders import Location
 from agora.world.protocols import Renderer, World
 
 _origins: weakref.WeakKeyDictionary[Any, Factory] = weakref.WeakKeyDictionary()
@@ -20,14 +20,14 @@ _origins: weakref.WeakKeyDictionary[Any, Factory] = weakref.WeakKeyDictionary()
 
 
 def load(run: Location, *, preset: str | None = None, device: str | None = None) -> Any:
-    """The `World`, `Renderer` or `Policy` that a run's folder or URL holds.
+    """The `World`, `Renderer` or `Policy` in a run's folder or URL, or of a shipped run's name.
 
     Args:
         preset: For a run of your own model, its package.module:factory. Nothing is imported
             unless you name it. The trained module is then the result, or its `module`.
         device: For a model that can use a GPU, such as "cuda:1". By default one is used if present.
     """
-    folder, presets = Folder.at(run), [preset] if preset else []
+    folder, presets = run_at(run), [preset] if preset else []
     config = read_config(folder, "sim", "renderer", "decoder", "agents", "team", "policy")
     spec = folder.url if folder.local else str(run)
     if config["kind"] == "renderer":

@@ -32,6 +32,9 @@ def replay_episode(episode: Episode) -> str | None:
             raise AgoraError(f"the state at tick {tick} differs on replay")
         block = replay(world, stored.start, stored.actions)
         _compare_play(stored, block, tick)
+        if (copied := episode.entities(tick, tick + block.ticks + 1, 1)) is not None:
+            ticks = np.arange(tick, tick + block.ticks + 1)
+            _compare("the snapshot", copied, block.entities, ticks)
         for name, view, rows in derive(block, tick, episode.record, streams):
             _compare_rows(episode, name, view, compared[name, view], rows)
             compared[name, view] += len(rows)
@@ -70,9 +73,7 @@ def _compare_rows(episode: Episode, name: str, view: int, first: int, rows: np.n
 
 
 def _compare(what: str, stored: np.ndarray, replayed: np.ndarray, ticks: np.ndarray) -> None:
-    rows = [
-        np.asarray(array).view(np.uint8).reshape(len(array), -1) for array in (stored, replayed)
-    ]
+    rows = [np.asarray(x).view(np.uint8).reshape(len(x), -1) for x in (stored, replayed)]
     differs = (rows[0] != rows[1]).any(axis=1)
     if differs.any():
         raise AgoraError(f"{what} at tick {ticks[differs.argmax()]} differs on replay")

@@ -15,6 +15,7 @@ from agora.cli.output import show, totals, warn, working
 @click.option("--stride", default=1, metavar="K", help="Keep every Kth frame, and all actions.")
 @quality_option
 @click.option("--draw", is_flag=True, help="Draw the frames from the stored states.")
+@click.option("--draw-on-read", is_flag=True, help="Store only states, and draw frames as read.")
 @click.option("--val", default=0.1, metavar="F", help="The fraction in the validation split.")
 @click.option("--test", default=0.1, metavar="F", help="The fraction in the test split.")
 @click.option("--theme", "themes", multiple=True, metavar="NAME", help="Keep only these themes.")
@@ -65,6 +66,8 @@ def command(
     from agora.dataset.config import DatasetConfig
     from agora.store.summary import dataset_warnings, summarize
 
+    if settings["draw"] and settings["draw_on_read"]:
+        raise click.UsageError("--draw stores the frames and --draw-on-read does not: give one")
     with working() as progress:
         config = DatasetConfig(**settings, resplit=bool({"val", "test"} & given_flags().keys()))
         data = build_dataset(

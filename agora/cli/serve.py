@@ -30,6 +30,7 @@ _OWN_GAME_ONLY = {
 @click.command("serve", context_settings={"show_default": True})
 @click.option("--sim", metavar="S", help="A run's folder or package.module:factory, as the world.")
 @click.option("--renderer", metavar="R", help="The same, to draw the views.")
+@click.option("--learned", is_flag=True, help="The shipped models, for whichever is left out.")
 @presets_option
 @sampling_steps_option
 @click.option(
@@ -74,6 +75,7 @@ def command(
     devices: str | None,
     keys: tuple[str, ...],
     as_json: bool,
+    learned: bool = False,
     **settings: Any,
 ) -> None:
     """Run one world for up to four people in browsers, until Ctrl-C.
@@ -82,7 +84,8 @@ def command(
     trained on another game is played alone, with keys for that game's actions.
 
     \b
-    Example:
+    Examples:
+      agora serve --learned
       agora serve --sim runs/sim --renderer runs/layers
     """
     from agora.runtime.serve.config import ServeConfig
@@ -92,6 +95,8 @@ def command(
     with needing_extra("serve"):
         from agora.runtime.serve.server import serve
 
+    if learned:
+        sim, renderer = sim or "dungeon-sim", renderer or "dungeon-layers"
     places = [] if devices is None else [name.strip() for name in devices.split(",")]
     if not all(places) or len(places) > PLAYERS:
         wanted = f"1 to {PLAYERS} devices (at most one a view), such as cuda:0,cuda:1"

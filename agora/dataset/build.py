@@ -110,7 +110,8 @@ def _check_one_game(captures: Sequence[Data], root: Folder, config: DatasetConfi
                 "build a dataset for each"
             )
     if config.draw or config.themes or config.modes or config.events:
-        captures[0].need_stream(SCENE, "--draw" if config.draw else "--theme, --mode or --event")
+        drawing = "--draw-on-read" if config.draw_on_read else "--draw"
+        captures[0].need_stream(SCENE, drawing if config.draw else "--theme, --mode or --event")
     if adapter.drawn:  # Its captures may be drawn in different ways, or not at all.
         return
     if not captures[0].has_frames and (config.size or config.stride > 1):
@@ -141,7 +142,8 @@ def _header(
     adapter, schema = captures[0].adapter, captures[0].schema
     tables = schema["tables"] | {"states": schema["tables"]["states"] | state_columns(captures)}
     streams = ShardLayout(adapter, first, config).describe()
-    return adapter.dataset_header(schema | {"streams": streams, "tables": tables}, config.draw)
+    schema = schema | {"streams": streams, "tables": tables}
+    return adapter.dataset_header(schema, config.draw, config.draw_on_read)
 
 
 def _announce(root: Folder, plan: BuildPlan, built: int, progress: Progress) -> None:

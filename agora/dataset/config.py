@@ -25,6 +25,8 @@ class DatasetConfig:
     stride: int = 1
     draw: bool = False
     """Draw frames from the stored states, in place of any that the captures hold."""
+    draw_on_read: bool = False
+    """Store no frames, and draw them as they are read. It implies `draw`."""
     val: float = 0.1
     test: float = 0.1
     themes: tuple[str, ...] = ()
@@ -39,6 +41,10 @@ class DatasetConfig:
     """Whether `val` and `test` also decide for episodes that a dataset has given a split."""
 
     def __post_init__(self) -> None:
+        if self.draw_on_read:
+            object.__setattr__(self, "draw", True)
+            if self.quality not in (None, "lossless"):
+                raise AgoraError("frames that are drawn on read are exact: leave out --quality")
         if self.size and not all(1 <= side <= LONGEST_SIDE for side in self.size):
             width, height = self.size
             raise AgoraError(f"size needs sides from 1 to {LONGEST_SIDE}, not {width}x{height}")
@@ -58,7 +64,8 @@ class DatasetConfig:
     def settings(self) -> Json:
         filters = {name: sorted(set(getattr(self, name))) for name in ("themes", "modes", "events")}
         # Absent unless they are given, so that a dataset from before them can be added to.
-        unsaid = ["resplit", *(name for name in ("where", "quality") if not getattr(self, name))]
+        later = "where", "quality", "draw_on_read"
+        unsaid = ["resplit", *(name for name in later if not getattr(self, name))]
         return {k: v for k, v in dataclasses.asdict(self).items() if k not in unsaid} | filters
 
     def shares(self) -> dict[str, float]:

@@ -29,6 +29,8 @@ SHARD_EPISODES = 128
 
 _INDEXED_RATIO, _RGB_RATIO, _LOSSY_RATIO = 22, 2, 40
 """Roughly how much drawn frames shrink, as palette indices, once resized, and as H.264."""
+_TABLE_BYTES = 150
+"""Of a tick, roughly."""
 
 _BUILT = np.dtype([("origin", "V16"), ("key", "u8")])
 _CANDIDATE = np.dtype(
@@ -251,5 +253,7 @@ def _expected_bytes(data: Data, episode: Episode, config: DatasetConfig) -> int:
             pictures, 3 * math.prod(config.size or source["shape"][:2]) * frames // _LOSSY_RATIO
         )
     thinning = max(config.stride // episode.stride, 1)
-    derived = adapter.derived_bytes(episode.ticks, frames // thinning if source else 0)
-    return tables + pictures // thinning + derived
+    shown, on_read = frames // thinning if source else 0, config.draw_on_read
+    if on_read:
+        tables, pictures = tables or episode.ticks * _TABLE_BYTES, 0
+    return tables + pictures // thinning + adapter.derived_bytes(episode.ticks, shown, on_read)

@@ -6,13 +6,13 @@ from collections.abc import Callable
 import numpy as np
 
 from agora.adapters.opening import adapter_for
-from agora.base.documents import Json
+from agora.base.documents import Json, digest_of
 from agora.dataset.config import DatasetConfig
 from agora.dataset.planning import Choice, ShardPlan, origin_of
 from agora.media.resize import resize, resize_stream
 from agora.store.adapter import Adapter
 from agora.store.catalog import RECORDS, record_lines, shard_episodes
-from agora.store.episode import CONTROLS, FRAMES, Episode
+from agora.store.episode import CONTROLS, FRAMES, ON_READ, Episode
 from agora.store.files.folders import Folder
 from agora.store.games import layout_of
 from agora.store.manifests import Part
@@ -57,11 +57,25 @@ class ShardLayout:
             ).at_quality(new.get("lossy"))
             for name, new in built_streams(described, config).items()
         } | derived
-        self.unlisted = [CONTROLS] if CONTROLS in derived else []
+        self.unlisted = [name for name in derived if name not in first.DERIVED]
+        """They only repeat the tables."""
+        listed = {name: x for name, x in self.streams.items() if name not in self.unlisted}
+        self._described = {name: layout.describe() for name, layout in listed.items()}
+        self._on_read = list(listed) if config.draw_on_read else []
+        for name in self._on_read:
+            del self.streams[name], self.derived[name]
 
     def describe(self) -> Json:
-        listed = (name for name in self.streams if name not in self.unlisted)
-        return {name: self.streams[name].describe() for name in listed}
+        return self._described
+
+    def unstored(self, episode: Episode, record: Json) -> Json:
+        """The places of the streams that are made on reading. No frame is drawn for its digest."""
+        places = {}
+        for name in self._on_read:
+            rows = episode.ticks // (1 if name in episode.PER_TICK else record["stride"]) + 1
+            digest = digest_of([self._described[name], record["versions"], record["play_digest"]])
+            places[name] = {"row": 0, "rows": rows, **self._described[name], "digest": digest}
+        return {name: place | {ON_READ: True} for name, place in places.items()}
 
 
 def build_shard(
@@ -131,8 +145,9 @@ def _add_episode(
             for where, rows in source.pieces(view, first, first + episode.frame_count):
                 if len(kept := rows[-where.start % stride :: stride]):
                     append(name, view, kept)
-    row = writer.streams[CONTROLS].end_episode()["row"] if CONTROLS in derived else None
-    return writer.end(layout.unlisted, **({} if episode.AGENTS else {"controls_row": row}))
+    ended = (name for name in layout.unlisted if name in derived)
+    copies = adapter.copies_record({x: writer.streams[x].end_episode()["row"] for x in ended})
+    return writer.end(layout.unlisted, layout.unstored(episode, writer.record), **copies)
 
 
 def _resized(name: str, rows: np.ndarray, source: Layout, target: Layout) -> np.ndarray:

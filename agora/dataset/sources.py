@@ -12,6 +12,7 @@ from agora.dataset.planning import kept_episodes
 from agora.dataset.where import Condition, event_names
 from agora.store.collection import Data
 from agora.store.files.folders import Folder
+from agora.store.schema import DRAWN_ON_READ
 
 
 def fitted_to_sources(
@@ -19,6 +20,8 @@ def fitted_to_sources(
 ) -> DatasetConfig:
     if config.where is not None:
         Condition(config.where, event_names(sources[0]))
+    if drawn := [source for source in sources if DRAWN_ON_READ in source.schema]:
+        config = _drawn_like(drawn[0], config, alone=len(drawn) == len(sources))
     if config.quality and not (config.draw or sources[0].has_frames):
         raise AgoraError(f"{sources[0].root} has no frames, which --quality calls for")
     if not (config.quality or config.draw) and len({source.lossy for source in sources}) > 1:
@@ -40,6 +43,24 @@ def fitted_to_sources(
             )
     shares = {name: datasets[0].settings[name] for name in ("val", "test")}
     return config if config.resplit else replace(config, **shares)
+
+
+def _drawn_like(source: Data, config: DatasetConfig, alone: bool) -> DatasetConfig:
+    """What is drawn on read keeps its size and stride, and unless told otherwise stays so."""
+    if not (config.draw or alone):
+        raise AgoraError(
+            f"{source.root} is drawn on read, and other sources are not: "
+            "give --draw or --draw-on-read"
+        )
+    size, stride = source.settings["size"], source.settings["stride"]
+    lossy = config.quality not in (None, "lossless")
+    return replace(
+        config,
+        size=config.size or (size and tuple(size)),
+        stride=config.stride if config.stride > 1 else stride,
+        draw=True,
+        draw_on_read=config.draw_on_read or not (config.draw or lossy),
+    )
 
 
 def check_kept_splits(

@@ -173,8 +173,12 @@ class ClipReader:
         if not types and "occupied" not in keys:
             return {}
         stride = episode.stride
-        stored = [name for name in types if name in episode.record.get("columns", types)]
         stop = first + (length - 1) * stride + 1
+        if (entities := episode.entities(first, stop, stride)) is not None:
+            entities = entities[:, : self._entities]
+            occupied = {"occupied": entities["kind"] != 0} if "occupied" in keys else {}
+            return occupied | {key: entities[name].copy() for name, key in names.items()}
+        stored = [name for name in types if name in episode.record.get("columns", types)]
         table = episode.table("states", ["tick", "slot", *stored], first, stop)
         ticks, slots = table["tick"].to_numpy() - first, table["slot"].to_numpy()
         kept, table = (ticks % stride == 0) & (slots < self._slots), conform(table, types)

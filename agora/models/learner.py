@@ -50,6 +50,8 @@ class Learner(nn.Module, ABC):
     """Its `network` and `ema` have `blocks` of fixed shapes, to shard, compile and recompute."""
     unshardable: str | None = None
     """Why its ranks may run different blocks in one step, which would leave FSDP waiting."""
+    resumes_from_export = False
+    """It loses little if it goes on from its exported weights, when the checkpoint is gone."""
     foreign = False
     """It holds a user's module, which may tie weights, skip some, or fail on the meta device."""
 

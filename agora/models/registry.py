@@ -33,7 +33,7 @@ class ModelEntry(NamedTuple):
 
 SAMPLER = {"device": None, "steps": SAMPLING_STEPS}
 MODELS = [
-    ModelEntry("sim", "agora.models.simulation", ("small", "base")),
+    ModelEntry("sim", "agora.models.simulation", ("small", "base", "plain")),
     ModelEntry("sim", "agora.models.dynamics", ("dynamics",), {"device": None}),
     ModelEntry("renderer", "agora.models.layers", ("layers",)),
     ModelEntry("renderer", "agora.models.flow", ("flow-tiny", "flow-small", "flow-full"), SAMPLER),

@@ -1,11 +1,17 @@
 """From nothing to a trained and scored world model, in one folder, by the ordinary commands."""
 
+import contextlib
 import math
-from collections.abc import Callable
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from agora.agents.trained import AI
 from agora.base.documents import Json
 from agora.base.errors import AgoraError
 from agora.base.progress import SILENT, Progress
@@ -16,18 +22,17 @@ from agora.dataset.config import DatasetConfig
 from agora.runtime.evaluation.folder import REPORT, UNFINISHED, read_scores
 from agora.runtime.evaluation.world import EvaluationConfig, evaluate
 from agora.runtime.inference.loading import renderer_factory, world_factory
+from agora.runtime.runs import TRAINING
 from agora.runtime.training.config import TrainConfig
 from agora.runtime.training.train import train
 from agora.store.files.folders import Folder
-
-SIM_SHARE = 1 / 3
-"""Of the training time. The renderer gets the rest."""
+from agora.store.manifests import MANIFEST
 
 
 @dataclass(frozen=True, kw_only=True)
 class DemoConfig:
-    minutes: float = 6
-    """Of training, for both models together."""
+    minutes: float = 3.5
+    """For which both models train, side by side."""
     state_episodes: int = 600
     frame_episodes: int = 96
     ticks: int = 600
@@ -50,17 +55,21 @@ def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> J
     """Do whichever stages are not yet done, and return the paths of the results and the scores."""
     sim, renderer, report = folder / "runs" / "sim", folder / "runs" / "layers", folder / "report"
 
-    def gather(name: str, episodes: int, draw: bool) -> None:
-        # Frames are drawn while building, so that they are on the disk once and not twice.
-        settings = CaptureConfig(episodes=episodes, ticks=config.ticks, views=2, frames=False)
-        captured = folder / "captures" / name
-        capture(captured, settings, progress=progress)
-        build_dataset([captured], folder / name, DatasetConfig(draw=draw), progress=progress)
+    def gather(name: str, episodes: int, *casts: str) -> None:
+        if (folder / name / MANIFEST).exists():
+            return
+        captures = [folder / "captures" / (name if ai == AI[0] else ai) for ai in casts]
+        for seed, (captured, ai) in enumerate(zip(captures, casts, strict=True)):
+            share = -(-episodes // len(casts))
+            settings = CaptureConfig(episodes=share, ticks=config.ticks, views=2, frames=False)
+            capture(captured, replace(settings, ai=ai, seed=seed), 1, progress)
+        build_dataset(captures, folder / name, DatasetConfig(draw_on_read=True), 1, progress)
 
-    def learn(kind: str, dataset: str, run: Path, minutes: float) -> Stage:
-        settings = TrainConfig(kind=kind, minutes=minutes)
-        name = f"training the {kind}"
-        return Stage(name, minutes + 0.3, lambda: train(folder / dataset, run, settings, progress))
+    def learn() -> None:
+        settings = TrainConfig(kind="renderer", minutes=config.minutes)
+        with _training_beside("sim", folder / "states", "--out", sim, "--minutes", config.minutes):
+            train(folder / "frames", renderer, settings, progress)
+            (renderer / TRAINING).unlink(missing_ok=True)  # 500 MB, and layers resumes without it
 
     def score() -> None:
         settings = EvaluationConfig(
@@ -72,16 +81,36 @@ def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> J
         score_once(folder / "frames", report, settings, progress)
 
     stages = [
-        Stage("capturing states", 1.3, lambda: gather("states", config.state_episodes, False)),
-        Stage("drawing frames", 1, lambda: gather("frames", config.frame_episodes, True)),
-        learn("sim", "states", sim, config.minutes * SIM_SHARE),
-        learn("renderer", "frames", renderer, config.minutes * (1 - SIM_SHARE)),
+        # Bots make presses that trained monsters never do, as people do.
+        Stage("capturing states", 1, lambda: gather("states", config.state_episodes, *AI)),
+        Stage(
+            "capturing play to draw", 0.2, lambda: gather("frames", config.frame_episodes, AI[0])
+        ),
+        Stage("training the sim and the renderer", config.minutes + 0.4, learn),
         Stage("scoring on unseen maps", 1.5, score),
     ]
     run_stages(stages, progress)
     paths = {"sim": sim, "renderer": renderer, "report": report / REPORT}
     scores = read_scores(Folder.at(report))
     return {name: str(path) for name, path in paths.items()} | {"scores": scores}
+
+
+@contextlib.contextmanager
+def _training_beside(*arguments: object) -> Iterator[None]:
+    """`agora train`, in a process of its own. It saves and stops if this one is interrupted."""
+    command = [sys.executable, "-m", "agora", "train", *map(str, arguments), "--threads", "1"]
+    with tempfile.TemporaryFile("w+") as log:
+        with subprocess.Popen(command, stdout=log, stderr=log, start_new_session=True) as process:
+            try:
+                yield
+                process.wait()
+            except BaseException:
+                process.send_signal(signal.SIGINT)
+                process.wait()
+                raise
+        if process.returncode:
+            log.seek(0)
+            raise AgoraError(f"training the {arguments[0]} failed: {log.read().strip()[-500:]}")
 
 
 def run_stages(stages: list[Stage], progress: Progress) -> None:

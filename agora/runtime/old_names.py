@@ -54,7 +54,9 @@ _ONE_ACTION: Json = {"chunk": 1, "replan": 1, "sample": True, "labels": 0, "labe
 _BACKBONE = {"model.backbone.rate": "learning_rate", "model.backbone.attends": "cross_attention"}
 
 OLD_NAMES: dict[str, OldNames] = {
-    **dict.fromkeys(("small", "base"), OldNames(_RATE, _SIMULATION)),
+    **dict.fromkeys(
+        ("small", "base"), OldNames(_RATE, _SIMULATION, {"model.": {"plain": False, "muon": False}})
+    ),
     **dict.fromkeys(
         ("flow-tiny", "flow-small", "flow-full"),
         OldNames(_RATE | {"model.attends": "cross_attention"}, _FLOW, {"model.": _TWO_FRAMES}),

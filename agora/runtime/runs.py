@@ -35,6 +35,7 @@ OPENINGS = "openings.safetensors"
 TRAINED_ON = "episodes.safetensors"
 """Hashes that identify the episodes of its training data."""
 RUN_VERSION = 1
+SHIPPED = "dungeon-sim", "dungeon-layers", "tutorial-chase"
 LAYOUTS: dict[str, Json] = {
     "sim": {"version": SIMULATION_VERSION},
     "renderer": SCENE_LAYOUT,
@@ -50,13 +51,21 @@ Place = Path | Folder
 
 
 def names_run(spec: str) -> bool:
-    """Whether `--sim`, `--renderer` or `--policy` is a folder or a URL, and not a factory."""
-    return "://" in spec or os.path.isdir(os.path.expanduser(spec))
+    """Whether `--sim`, `--renderer` or `--policy` is a run, and not a factory."""
+    return "://" in spec or os.path.isdir(os.path.expanduser(spec)) or spec in SHIPPED
+
+
+def run_at(location: Location) -> Folder:
+    """A run to read. A shipped one has a name, which a run of the user's own may hide."""
+    shipped = location in SHIPPED and not os.path.isfile(f"{location}/{CONFIG}")
+    return Folder.at(
+        Path(__file__).parent.parent / "weights" / str(location) if shipped else location
+    )
 
 
 def read_config(location: Location, *kinds: str) -> Json:
     """A run's config, checked to be of a given kind and, if it reads tokens, of our layout."""
-    run = Folder.at(location)
+    run = run_at(location)
     with run.reading(CONFIG):
         if not run.exists(CONFIG):
             raise AgoraError(f"{run} is not a training run: it has no {CONFIG}")

@@ -87,7 +87,7 @@ class Adapter:
         fixed = [name for name, one in statistics["actions"].items() if one["min"] == one["max"]]
         return [f"these actions never change: {', '.join(fixed)}"] if fixed else []
 
-    def dataset_header(self, schema: Json, draw: bool) -> tuple[Json, Json]:
+    def dataset_header(self, schema: Json, draw: bool, on_read: bool) -> tuple[Json, Json]:
         """What a dataset adds to its settings, and its schema, given a capture's."""
         return {}, schema
 
@@ -98,7 +98,11 @@ class Adapter:
         useful = layout.row_bytes <= _LARGEST_CONTROLS and CONTROLS not in first.streams
         return {CONTROLS: layout} if useful else {}
 
-    def derived_bytes(self, ticks: int, frames: int) -> int:
+    def copies_record(self, rows: Mapping[str, int]) -> Json:
+        """What a record says of those of the derived streams that only repeat its tables."""
+        return {"controls_row": rows.get(CONTROLS)}
+
+    def derived_bytes(self, ticks: int, frames: int, on_read: bool) -> int:
         """Roughly, for the estimate of a dataset's size."""
         return 0
 

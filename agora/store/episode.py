@@ -23,6 +23,8 @@ FRAMES, SCENE, WALL_GRIDS = "frames", "scene", "wall_grids"
 """The streams that the public `Episode` has a method for."""
 CONTROLS = "controls"
 """A shard's copy of the actions table as a stream, since a clip needs a few rows of a block."""
+ON_READ = "on_read"
+"""Marks a stream's place in a record, if the stream is not stored but made as it is read."""
 
 
 class Episode:
@@ -157,6 +159,14 @@ class Episode:
     def thumbnail(self, frame: int) -> np.ndarray | None:
         """The first view's picture, if there is any way to one."""
         return self.frames(0, frame, frame + 1)[0] if self.has_frames else None
+
+    def entities(self, start: int, stop: int, stride: int) -> np.ndarray | None:
+        """Some ticks' states as records (ticks, slots), if they are at hand without the table."""
+        return None
+
+    @property
+    def stored_streams(self) -> list[str]:
+        return [name for name, place in self.streams.items() if not place.get(ON_READ)]
 
     @property
     def actions(self) -> pa.Table:

@@ -15,7 +15,9 @@ HEADER = "agora.json"
 EPISODES, SHARDS = "episodes", "shards"
 """The folders of a capture and of a dataset that hold their parts."""
 FORMAT_VERSION, LATEST_VERSION = 1, 2
-"""Data has the first, unless it holds a lossy stream or no action columns."""
+"""Data has the first, unless it has a lossy stream, no action columns or frames drawn on read."""
+DRAWN_ON_READ = "drawn_on_read"
+"""In a schema: the versions of the art and the tokens that its frames need."""
 PAIRING = (
     "frames[t] shows states[t], and actions[t] leads from states[t] to states[t + 1]. "
     "With a stride of K, frames[i] and scene[i] show states[i * K]."
@@ -125,5 +127,5 @@ def claim(root: Folder, kind: str, settings: Json, schema: Json, rate: float) ->
 
 def format_of(schema: Json) -> int:
     """The earliest version that can hold such data."""
-    later = lossy_quality(schema) or not schema["action_space"]
+    later = lossy_quality(schema) or not schema["action_space"] or DRAWN_ON_READ in schema
     return LATEST_VERSION if later else FORMAT_VERSION

@@ -177,7 +177,7 @@ class Verifier:
             for episode in episodes:
                 for name in episode.TABLES:
                     part.entry(f"{name}.parquet")
-                for name in episode.streams:
+                for name in episode.stored_streams:
                     part.entry(f"{name}.zarr/zarr.json")
         for name in (name for name in part.files if name != RECORDS):
             try:
@@ -234,7 +234,7 @@ def _readable(episode: Episode, file_name: str) -> bool:
         if suffix == "parquet":
             for block in range(len(episode.record["blocks"])):
                 episode.read(name, [block])
-        elif name in episode.streams:
+        elif name in episode.stored_streams:
             for _ in open_stream(episode.part, name).chunks_of(episode.streams[name]):
                 pass
         return True

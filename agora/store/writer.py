@@ -56,14 +56,16 @@ class EpisodeWriter(contextlib.ExitStack):
             self.record["blocks"].append(ticks)
             self.blocks += 1
 
-    def end(self, unlisted: Sequence[str] = (), **fields: Any) -> Json:
-        """The episode's whole record. It names every stream but those that are `unlisted`."""
+    def end(
+        self, unlisted: Sequence[str] = (), unstored: Json | None = None, **fields: Any
+    ) -> Json:
+        """The episode's whole record. It names the `unstored` streams, and no `unlisted` one."""
         record = self.record | fields | {"ticks": sum(self.record["blocks"])}
         record["streams"] = {
             name: stream.end_episode()
             for name, stream in self.streams.items()
             if name not in unlisted
-        }
+        } | (unstored or {})
         return record | {"digest": self._adapter.content_digest(record)}
 
     def publish(self, contents: Json) -> None:

@@ -24,7 +24,7 @@ from agora.world.state import (
     State,
     entity_at,
 )
-from agora.world.terrain import clear_ticks
+from agora.world.terrain import STOPS_BODIES, STOPS_SHOTS, clear_ticks
 
 SIMULATION_VERSION = 1
 
@@ -74,6 +74,10 @@ PAIR_FIELDS = {
     # The distance after each step, negative if the step leads away from the other.
     **{f"after_{Branch(branch).name.lower()}": (-1, 48) for branch in range(1, _STEPPING + 1)},
 }
+PLAIN_PAIR_FIELDS = {
+    "relation": PAIR_FIELDS["relation"],
+    **dict.fromkeys(("dx", "dy"), (-BODY_RANGE, BODY_RANGE)),
+}
 TARGETS = ("branch", "facing", "animation", "launch", "turn", "flight", "damage", "source")
 
 _ROW_WIDTH, _PAIR_WIDTH, _TARGET_WIDTH = len(ROW_FIELDS), len(PAIR_FIELDS), len(TARGETS)
@@ -107,6 +111,24 @@ class Inputs(NamedTuple):
 def inputs(states: Records, actions: Records) -> Inputs:
     """From STATE (B,) and ACTION (B, CHARACTERS)."""
     return Inputs(*_inputs(states, actions))
+
+
+def plain_inputs(states: Records, actions: Records) -> Inputs:
+    """With none of the collision test done: pairs have only PLAIN_PAIR_FIELDS, and `room_*` and
+    `clear_ticks` are 0. A projectile gets a wall grid too, of the cells that stop it."""
+    given = inputs(states, actions)
+    given.rows[:, _CLEAR : _ROOM + BRANCHES] = 0
+    _write_shot_grids(states, given.places, given.walls)
+    return given._replace(pairs=given.pairs[:, [_RELATION, _DX, _DY]])
+
+
+@kernel
+def _write_shot_grids(states: Records, places: np.ndarray, walls: np.ndarray) -> None:
+    for row in range(len(places)):
+        if places[row, 1] >= CHARACTERS:
+            state = states[places[row, 0]]
+            shot = entity_at(state, places[row, 1])
+            write_grid(state.map, shot.x, shot.y, STOPS_SHOTS, walls[row])
 
 
 def targets(given: Inputs, outcomes: Records) -> np.ndarray:
@@ -178,7 +200,7 @@ def _write_row(
     row[_MOVE], row[_AIM], row[_BUTTON] = action.move, action.aim, action.button
     row[_HEALTH], row[_COOLDOWN], row[_RESPAWN] = entity.health, entity.cooldown, entity.respawn
     row[_HURT], row[_WOUND], row[_BLOW] = entity.hurt, entity.wound, entity.blow
-    write_grid(state.map, entity.x, entity.y, grid)
+    write_grid(state.map, entity.x, entity.y, STOPS_BODIES, grid)
     for branch in range(BRANCHES):
         dx, dy = branch_step(entity, action.move, branch)
         row[_ROOM + branch] = grid[_GRID_INDEX[dy + 8], _GRID_INDEX[dx + 8]]

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agora.base.kernel import kernel
-from agora.tokenize.walls import GRID, OFFSETS
+from agora.base.kernel import allocating_kernel, kernel
+from agora.tokenize.walls import GRID, write_grid
 from agora.world.kinds import CHARACTER_KINDS, FIGURES, FLIGHT_SPEED, PHASES, Animation
 from agora.world.motion import HEADINGS, UNIT, squared_gap
 from agora.world.records import Record, Records, stack
 from agora.world.state import CHARACTERS, State
-from agora.world.terrain import CELL, SIZE, wall_distance
+from agora.world.terrain import CELL, SIZE, STOPS_BODIES
 
 NEAREST = 8
 """How many other characters, and how many projectiles, a vector holds."""
@@ -45,33 +45,40 @@ _SHOTS = VECTOR_FIELDS.index("projectile.0.present")
 _ANIMATIONS, _KINDS = _BODY_FIELDS.index("idle"), _BODY_FIELDS.index("amazon")
 _PLACE_WIDTH, _OTHER_WIDTH, _SHOT_WIDTH = len(_PLACE_FIELDS), len(_OTHER_FIELDS), len(_SHOT_FIELDS)
 _TOP_SPEED = max(FLIGHT_SPEED.values())
-_OFFSETS = np.array(OFFSETS)
+_IN_CELLS = (np.arange(-CELL, CELL + 1) / CELL).astype(np.float32)
 
 
 def vectors_of(state: State, slots: Sequence[int]) -> np.ndarray:
     """float32 (len(slots), len(VECTOR_FIELDS)). An empty slot's vector is zero."""
     if not all(0 <= slot < CHARACTERS for slot in slots):
         raise ValueError(f"a vector is of a slot from 0 to {CHARACTERS - 1}, not {list(slots)}")
-    out = np.zeros((len(slots), len(VECTOR_FIELDS)), np.float32)
-    _write_vectors(stack([state]), np.array(slots, np.int64), out)
-    return out
+    out = np.zeros((1, len(slots), len(VECTOR_FIELDS)), np.float32)
+    write_vectors(stack([state]), np.array(slots, np.int64), out)
+    return out[0]
+
+
+@allocating_kernel
+def write_vectors(states: Records, slots: np.ndarray, out: np.ndarray) -> None:
+    """Into zeros (states, slots, len(VECTOR_FIELDS))."""
+    grid = np.empty((GRID, GRID), np.int8)
+    for game in range(len(states)):
+        for row in range(len(slots)):
+            viewer = states[game].characters[slots[row]]
+            if viewer.kind:
+                _write_vector(states[game], viewer, grid, out[game, row])
 
 
 @kernel
-def _write_vectors(states: Records, slots: np.ndarray, out: np.ndarray) -> None:
-    state = states[0]
-    for row in range(len(slots)):
-        viewer, vector = state.characters[slots[row]], out[row]
-        if not viewer.kind:
-            continue
-        _write_body(viewer, vector)
-        _write_goal(viewer, state.map.lair[0], state.map.lair[1], vector[_LAIR:])
-        if state.game.portal:
-            _write_goal(viewer, state.game.portal_x, state.game.portal_y, vector[_PORTAL:])
-        for point in range(GRID * GRID):
-            x, y = viewer.x + _OFFSETS[point % GRID], viewer.y + _OFFSETS[point // GRID]
-            vector[_WALLS + point] = wall_distance(state.map, x, y) / CELL
-        _write_neighbours(state, viewer, vector)
+def _write_vector(state: State, viewer: Record, grid: np.ndarray, vector: np.ndarray) -> None:
+    _write_body(viewer, vector)
+    _write_goal(viewer, state.map.lair[0], state.map.lair[1], vector[_LAIR:])
+    if state.game.portal:
+        _write_goal(viewer, state.game.portal_x, state.game.portal_y, vector[_PORTAL:])
+    write_grid(state.map, viewer.x, viewer.y, STOPS_BODIES, grid)
+    for row in range(GRID):
+        for column in range(GRID):
+            vector[_WALLS + row * GRID + column] = _IN_CELLS[CELL + grid[row, column]]
+    _write_neighbours(state, viewer, vector)
 
 
 @kernel

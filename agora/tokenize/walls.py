@@ -5,7 +5,7 @@ import numpy as np
 from agora.base.kernel import kernel
 from agora.world.records import Record, Records
 from agora.world.state import CHARACTERS
-from agora.world.terrain import CELL, STOPS_BODIES, stops, wall_distance
+from agora.world.terrain import CELL, STOPS_BODIES, edge_distance, edges_of, stops
 
 OFFSETS = (-32, -8, -4, -3, -2, 0, 2, 3, 4, 8, 32)
 """Units from the character along each axis; `grid[j, i]` is at (OFFSETS[i], OFFSETS[j]).
@@ -15,7 +15,8 @@ whether a wall blocks it. The outermost ring shows what lies further on.
 """
 GRID = len(OFFSETS)
 
-_OFFSETS = np.array(OFFSETS)
+_OFFSETS, _REACH = np.array(OFFSETS), OFFSETS[-1]
+_FIRST_FROM = np.searchsorted(OFFSETS, np.arange(-_REACH, _REACH + CELL + 1))
 
 
 def wall_grids(level: Record, entities: Records) -> np.ndarray:
@@ -26,16 +27,28 @@ def wall_grids(level: Record, entities: Records) -> np.ndarray:
 
 
 @kernel
-def write_grid(level: Record, x: int, y: int, grid: np.ndarray) -> None:
-    for j in range(GRID):
-        for i in range(GRID):
-            grid[j, i] = wall_distance(level, x + _OFFSETS[i], y + _OFFSETS[j])
+def write_grid(level: Record, x: int, y: int, what: int, grid: np.ndarray) -> None:
+    """Of the cells that stop `what`. Points that share a cell are done together."""
+    top = 0
+    while top < GRID:
+        row, left = (y + _OFFSETS[top]) // CELL, 0
+        bottom = _FIRST_FROM[(row + 1) * CELL - y + _REACH]
+        while left < GRID:
+            column = (x + _OFFSETS[left]) // CELL
+            right = _FIRST_FROM[(column + 1) * CELL - x + _REACH]
+            edges = edges_of(level, column, row, what)
+            west, north = x - column * CELL, y - row * CELL
+            for j in range(top, bottom):
+                for i in range(left, right):
+                    grid[j, i] = edge_distance(edges, west + _OFFSETS[i], north + _OFFSETS[j])
+            left = right
+        top = bottom
 
 
 @kernel
 def _in_the_open(level: Record, x: int, y: int) -> bool:
     """Whether no wall is within a cell of any point of the grid."""
-    reach = CELL + _OFFSETS[-1]
+    reach = CELL + _REACH
     for row in range((y - reach) // CELL, (y + reach) // CELL + 1):
         for column in range((x - reach) // CELL, (x + reach) // CELL + 1):
             if stops(level, column, row, STOPS_BODIES):
@@ -56,4 +69,4 @@ def _write_grids(level: Record, entities: Records, out: np.ndarray) -> None:
                     for i in range(GRID):
                         out[tick, slot, j, i] = out[tick - 1, slot, j, i] if unmoved else CELL
             else:
-                write_grid(level, body.x, body.y, out[tick, slot])
+                write_grid(level, body.x, body.y, STOPS_BODIES, out[tick, slot])

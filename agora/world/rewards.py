@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from agora.base.kernel import kernel
 from agora.world.records import Records, record_type, table
-from agora.world.state import CHARACTERS, NOBODY, Event
+from agora.world.state import CHARACTERS, NOBODY, RECENT_EVENTS, Event
 
 # In hundredths, so that the sums are exact: per event and per point of its amount, for the
 # character it happened to and for the one who caused it.
@@ -30,3 +31,19 @@ def rewards(events: Records, clock: int, ticks: int) -> np.ndarray:
         earned = points[role] + points[f"{role}_amount"] * events["amount"]
         np.add.at(total_TP, (ticks_E[known], events[role][known]), earned[known])
     return (total_TP / 100).astype(np.float32)
+
+
+@kernel
+def points_since(states: Records, counts: np.ndarray, points: np.ndarray) -> None:
+    """Each slot's reward in hundredths, from the events after the first `counts` of each state."""
+    for game in range(len(states)):
+        state, earned = states[game], points[game]
+        for slot in range(CHARACTERS):
+            earned[slot] = 0
+        for number in range(counts[game], state.game.event_count):
+            event = state.events[number % RECENT_EVENTS]
+            worth = _POINTS[event.event]
+            if event.slot != NOBODY:
+                earned[event.slot] += worth.slot + worth.slot_amount * event.amount
+            if event.source != NOBODY:
+                earned[event.source] += worth.source + worth.source_amount * event.amount

@@ -91,16 +91,35 @@ def wall_distance(level: Record, x: int, y: int) -> int:
     Inside such a cell it is minus the distance to the nearest open one.
     """
     column, row = x // CELL, y // CELL
-    inside = stops(level, column, row, STOPS_BODIES)
-    west, north = x - column * CELL, y - row * CELL
-    nearest = CELL
-    for j in range(-1, 2):
-        gap_y = north if j < 0 else CELL - north if j > 0 else 0
-        for i in range(-1, 2):
-            if stops(level, column + i, row + j, STOPS_BODIES) != inside:
-                gap_x = west if i < 0 else CELL - west if i > 0 else 0
-                nearest = min(nearest, int(_LENGTH[gap_y, gap_x]))
-    return -nearest if inside else nearest
+    edges = edges_of(level, column, row, STOPS_BODIES)
+    return edge_distance(edges, x - column * CELL, y - row * CELL)
+
+
+@kernel
+def edges_of(level: Record, column: int, row: int, what: int) -> int:
+    """A bit for each of 3 x 3 cells that differs from the middle one, and bit 4 if that is wall."""
+    inside, edges = stops(level, column, row, what), 0
+    for place in range(9):
+        other = stops(level, column + place % 3 - 1, row + place // 3 - 1, what)
+        edges |= int(other != inside or (place == 4 and inside)) << place
+    return edges
+
+
+@kernel
+def edge_distance(edges: int, west: int, north: int) -> int:
+    """`wall_distance`, from `edges_of` a cell and a point's place in it."""
+    east, south = CELL - west, CELL - north
+    nearest = min(north if edges & 2 else CELL, south if edges & 128 else CELL)
+    nearest = min(nearest, west if edges & 8 else CELL, east if edges & 32 else CELL)
+    if edges & 1:
+        nearest = min(nearest, int(_LENGTH[north, west]))
+    if edges & 4:
+        nearest = min(nearest, int(_LENGTH[north, east]))
+    if edges & 64:
+        nearest = min(nearest, int(_LENGTH[south, west]))
+    if edges & 256:
+        nearest = min(nearest, int(_LENGTH[south, east]))
+    return -nearest if edges & 16 else nearest
 
 
 @kernel

@@ -29,7 +29,7 @@ def test_the_demo_runs_once_and_then_serves_what_it_trained(tmp_path, monkeypatc
     arguments = ["demo", str(tmp_path), "--minutes", "0.01"]
     first = CliRunner().invoke(main, [*arguments, "--no-serve", "--json"])
     result = json.loads(first.stdout)
-    assert "Stage 5 of 5" in first.stderr
+    assert "Stage 4 of 4" in first.stderr
     assert result["scores"]["sim"]["cases"]["move_accuracy"] > 0
 
     def stamps():

@@ -11,7 +11,8 @@ from agora.base.errors import AgoraError
 from agora.engine.drawing import EngineRenderer, draw
 from agora.engine.engine import Engine
 from agora.media.resize import resize
-from agora.runtime.inference.environment import OBSERVATIONS, parallel_env
+from agora.runtime.inference.dungeon.config import OBSERVATIONS
+from agora.runtime.inference.dungeon.parallel import parallel_env
 from agora.tokenize.scene import scenes_of
 from agora.world.kinds import Kind
 from agora.world.roster import PORTAL_OPENING
@@ -261,7 +262,7 @@ def test_it_needs_no_torch_and_names_a_missing_extra():
     script = """
 import sys
 from agora.base.errors import AgoraError
-from agora.runtime.inference.environment import parallel_env
+from agora.runtime.inference.dungeon.parallel import parallel_env
 sys.modules["torch"] = sys.modules["ray"] = sys.modules["pettingzoo"] = None
 try:
     parallel_env()

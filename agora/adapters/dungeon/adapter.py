@@ -9,10 +9,18 @@ from agora.adapters.dungeon import coverage
 from agora.adapters.dungeon.camera import Camera, shown_ticks
 from agora.adapters.dungeon.episode import DungeonEpisode
 from agora.adapters.dungeon.schema import ENGINE, OWN_ACTIONS, VERSIONS, game_schema
+from agora.adapters.dungeon.snapshots import (
+    LAYOUTS,
+    MAPS,
+    SNAPSHOTS,
+    SNAPSHOTS_VERSION,
+    snapshot_rows,
+)
 from agora.base.documents import Json
 from agora.engine.drawing import EngineRenderer
 from agora.store.adapter import CONTROL_AXES, Adapter, BuiltBlock, Columns
 from agora.store.episode import CONTROLS, FRAMES, SCENE, WALL_GRIDS, Episode
+from agora.store.schema import DRAWN_ON_READ
 from agora.store.streams import Layout, picture_layout
 from agora.tokenize.scene import scenes
 from agora.tokenize.walls import wall_grids
@@ -20,7 +28,7 @@ from agora.world.state import CHARACTERS
 from agora.world.trajectory import Trajectory
 
 _CONTROLS = Layout((CHARACTERS, len(OWN_ACTIONS) + 1), "int8", CONTROL_AXES)
-_TICK_BYTES, _SCENE_BYTES = 210, 200
+_COPY_BYTES, _GRID_BYTES, _SCENE_BYTES = 170, 180, 200
 
 
 class DungeonAdapter(Adapter):
@@ -55,16 +63,21 @@ class DungeonAdapter(Adapter):
         seen, possible = statistics["poses"]["seen"], statistics["poses"]["possible"]
         return gaps + [f"missing poses: {possible - seen} of {possible}"] * (seen < possible)
 
-    def dataset_header(self, schema: Json, draw: bool) -> tuple[Json, Json]:
+    def dataset_header(self, schema: Json, draw: bool, on_read: bool) -> tuple[Json, Json]:
         versions = {"tokens": VERSIONS["tokens"], "art": VERSIONS["art"] if draw else None}
-        return versions, game_schema(schema["streams"], schema["tables"])
+        needs = {DRAWN_ON_READ: versions} if on_read else {}
+        return versions, game_schema(schema["streams"], schema["tables"]) | needs
 
     def derived_layouts(self, first: Episode, has_frames: bool) -> dict[str, Layout]:
         names = (SCENE, WALL_GRIDS) if has_frames else (WALL_GRIDS,)
-        return {name: first.DERIVED[name] for name in names} | {CONTROLS: _CONTROLS}
+        return {name: first.DERIVED[name] for name in names} | {CONTROLS: _CONTROLS} | LAYOUTS
 
-    def derived_bytes(self, ticks: int, frames: int) -> int:
-        return ticks * _TICK_BYTES + frames * _SCENE_BYTES
+    def copies_record(self, rows: Mapping[str, int]) -> Json:
+        places = {"row": rows[SNAPSHOTS], "map_row": rows[MAPS]}
+        return {SNAPSHOTS: {"version": SNAPSHOTS_VERSION, **places}}
+
+    def derived_bytes(self, ticks: int, frames: int, on_read: bool) -> int:
+        return ticks * _COPY_BYTES + (not on_read) * (ticks * _GRID_BYTES + frames * _SCENE_BYTES)
 
     def built_record(self, record: Json, columns: Columns, draw: bool) -> Json:
         versions = {name: VERSIONS[name] for name in (("tokens", "art") if draw else ("tokens",))}
@@ -91,6 +104,8 @@ def derive(
         yield WALL_GRIDS, 0, wall_grids(block.start["map"], block.entities[1 if tick else 0 :])
     if CONTROLS in derived:
         yield CONTROLS, 0, _controls(block, last=tick + block.ticks == record["ticks"])
+    if SNAPSHOTS in derived:
+        yield from snapshot_rows(block, tick)
     camera = Camera(EngineRenderer()) if FRAMES in derived else None
     for ticks in shown_ticks(block, tick, record["stride"]) if camera or SCENE in derived else ():
         scenes_VN = scenes(block.states(ticks), record["slots"])

@@ -29,6 +29,8 @@ _REGISTRARS = {
 _CRAFTER = re.compile(r"crafter(?P<kind>reward|noreward)?(-v1)?", re.IGNORECASE)
 _TASK = re.compile(r"(?i:gate(-(?P<robots>\d{1,9}))?|(?P<flock>shepherd)(-(?P<level>easy|hard))?)")
 _ROBOTS = {"arm": "agora.tasks.arm:Arm", "drone": "agora.tasks.drone:Drone"}
+DUNGEON = "dungeon"
+DUNGEON_DEFAULTS: Json = {"observation": "vector", "ticks_per_step": 4}
 _ZOO_FAMILIES = ("butterfly", "sisl", "atari", "classic")
 _PACKAGES = {"ale_py": "ale-py", "pygame": "pygame-ce", "Box2D": "'gymnasium[box2d]'"}
 
@@ -65,6 +67,8 @@ class EnvFactory:
             return Crafter(**defaults | arguments)
         if (match := _TASK.fullmatch(name)) and not _is_registered(name):
             return _task(match, arguments)
+        if name == DUNGEON and not _is_registered(name):
+            return Plugin("agora:parallel_env").load()(**DUNGEON_DEFAULTS | arguments)
         if name.lower() in _ROBOTS and not _is_registered(name):
             return Plugin(_ROBOTS[name.lower()]).load()(**arguments)
         for pattern, (module, package) in _REGISTRARS.items():

@@ -185,6 +185,7 @@ class LayersLearner(Learner):
 
     cpu_only = True
     has_gradients = False
+    resumes_from_export = True
 
     def __init__(self, config: LayersConfig) -> None:
         super().__init__(config)

@@ -4,7 +4,7 @@ from torch import nn
 
 from agora.models.saved import SavedRun
 from agora.models.simulation.network import Simulation, SimulationConfig
-from agora.tokenize.simulation import inputs, outcomes
+from agora.tokenize.simulation import outcomes
 from agora.world.records import Records
 from agora.world.worlds import LedgerWorld
 
@@ -15,7 +15,7 @@ class WorldServer(LedgerWorld):
         self.model = model.eval()
 
     def decide_all(self, states: Records, actions: Records) -> Records:
-        given = inputs(states, actions)
+        given = self.model.config.inputs(states, actions)
         return outcomes(given, self.model.choose(given), actions)
 
 

@@ -19,13 +19,17 @@ from agora.tokenize.simulation import (
     IGNORED,
     LAUNCHES,
     PAIR_FIELDS,
+    PLAIN_PAIR_FIELDS,
     ROW_FIELDS,
     TARGETS,
     Inputs,
+    inputs,
+    plain_inputs,
 )
 from agora.tokenize.walls import GRID
 from agora.world.kinds import PHASES, Animation, Kind
 from agora.world.motion import BRANCHES, DIRECTIONS
+from agora.world.records import Records
 from agora.world.state import NOBODY, Flight
 from agora.world.terrain import CELL
 
@@ -42,6 +46,10 @@ class SimulationConfig:
     """Features inside a block's MLP."""
     pair_width: Positive = 64
     """Features per pair of neighbours."""
+    plain: bool = False
+    """Whether it goes without the features that do part of the collision test."""
+    muon: bool = True
+    """Whether its matrices are trained with Muon."""
     batch: Positive = 48
     """Ticks per step."""
     learning_rate: Rate = 4e-3
@@ -51,10 +59,21 @@ class SimulationConfig:
         if self.width % self.heads:
             raise ValueError(f"width={self.width} must be a multiple of heads={self.heads}")
 
+    def inputs(self, states: Records, actions: Records) -> Inputs:
+        return (plain_inputs if self.plain else inputs)(states, actions)
+
 
 SMALL = SimulationConfig()
+PLAIN = SimulationConfig(plain=True, pair_width=96)
 BASE = SimulationConfig(
-    width=256, depth=5, heads=8, hidden=840, pair_width=96, batch=32, learning_rate=1.5e-3
+    width=256,
+    depth=5,
+    heads=8,
+    hidden=840,
+    pair_width=96,
+    muon=False,
+    batch=32,
+    learning_rate=1.5e-3,
 )
 
 _CLASSES = {
@@ -66,7 +85,7 @@ _CLASSES = {
     "flight": len(Flight),
 }
 _KIND, _ANIMATION, _PHASE = (list(ROW_FIELDS).index(n) for n in ("kind", "animation", "phase"))
-_PHASE_WIDTH = 12
+_PHASE_WIDTH, _WALL_WIDTH = 12, 3
 
 
 class FieldEncoder(nn.Module):
@@ -93,6 +112,12 @@ class FieldEncoder(nn.Module):
 def mlp(width: int, hidden: int) -> nn.Module:
     layers = nn.LayerNorm(width), nn.Linear(width, hidden), nn.ReLU(), nn.Linear(hidden, width)
     return nn.Sequential(*layers)
+
+
+def _fourier_features(values: int, width: int, shortest: int) -> Tensor:
+    """A start for a table, in which near values have near vectors."""
+    periods = shortest * 20 ** torch.linspace(0, 1, width)
+    return torch.sin(2 * torch.pi * (torch.arange(values)[:, None] / periods + torch.rand(width)))
 
 
 class PackedBlock(nn.Module):
@@ -133,9 +158,11 @@ class Simulation(nn.Module):
         width, pair_width = config.width, config.pair_width
         self.row_embed = FieldEncoder(ROW_FIELDS, width, CURRENT_FIELDS)
         self.phase_embed = nn.Embedding(len(Kind) * len(Animation) * PHASES, _PHASE_WIDTH)
-        self.wall_embed = nn.Linear(GRID * GRID + _PHASE_WIDTH, width)
+        self.config, wall_width = config, _WALL_WIDTH if config.plain else 1
+        self.wall_embed = nn.Linear(GRID * GRID * wall_width + _PHASE_WIDTH, width)
         self.row_mlp = mlp(width, config.hidden)
-        self.pair_embed = FieldEncoder(PAIR_FIELDS, pair_width, len(PAIR_FIELDS))
+        pair_fields = PLAIN_PAIR_FIELDS if config.plain else PAIR_FIELDS
+        self.pair_embed = FieldEncoder(pair_fields, pair_width, len(pair_fields))
         self.endpoints = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, 2 * pair_width))
         self.pair_mlp = mlp(pair_width, 2 * pair_width)
         self.aggregate = nn.Linear(pair_width, width)
@@ -145,6 +172,12 @@ class Simulation(nn.Module):
         self.source = nn.Linear(pair_width, 1)
         self.damage = nn.Linear(pair_width, DAMAGES)
         nn.init.zeros_(self.phase_embed.weight)
+        if config.plain:
+            self.distance_embed = nn.Embedding(2 * CELL + 1, _WALL_WIDTH)
+            for table, shortest in ((self.distance_embed, 30), (self.pair_embed.values, 12)):
+                table.weight.data = (
+                    _fourier_features(len(table.weight), table.embedding_dim, shortest) / 2
+                )
 
     def forward(self, inputs: Inputs) -> Prediction:
         device = self.source.weight.device
@@ -153,7 +186,10 @@ class Simulation(nn.Module):
 
         phase_N = fields[:, _KIND] * len(Animation) + fields[:, _ANIMATION]
         phase_N = phase_N * PHASES + fields[:, _PHASE].clamp(0, PHASES - 1)
-        near = torch.cat([walls.flatten(1) / CELL - 0.5, 8 * self.phase_embed(phase_N)], dim=1)
+        walls = (
+            self.distance_embed(walls.long() + CELL) if self.config.plain else walls / CELL - 0.5
+        )
+        near = torch.cat([walls.flatten(1), 8 * self.phase_embed(phase_N)], dim=1)
         rows_ND = self.row_embed(fields) + self.wall_embed(near)
         rows_ND = rows_ND + self.row_mlp(rows_ND)
 

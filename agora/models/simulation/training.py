@@ -9,12 +9,12 @@ import torch.nn.functional as F
 from PIL import Image, ImageDraw
 from torch import Tensor
 
-from agora.models.learner import Metrics, NetworkLearner, Recipe
+from agora.models.learner import EmaMuon, Metrics, NetworkLearner, Recipe
 from agora.models.loader import PooledLoader
 from agora.models.simulation.inference import WorldServer
-from agora.models.simulation.network import BASE, SMALL, Simulation, SimulationConfig
+from agora.models.simulation.network import BASE, PLAIN, SMALL, Simulation, SimulationConfig
 from agora.store.episode import Episode
-from agora.tokenize.simulation import IGNORED, Inputs, inputs, targets
+from agora.tokenize.simulation import IGNORED, Inputs, targets
 from agora.world.kinds import Animation, Kind
 from agora.world.motion import Branch
 from agora.world.records import Records, stack
@@ -47,7 +47,7 @@ class SimulationLoader(PooledLoader):
             picks -= block.ticks
         batches = []
         for some, results in zip(np.split(states, steps), np.split(outcomes, steps), strict=True):
-            given = inputs(some, np.ascontiguousarray(results["actions"]))
+            given = self.config.inputs(some, np.ascontiguousarray(results["actions"]))
             batches.append((given, targets(given, results)))
         return batches
 
@@ -90,6 +90,9 @@ class SimulationLearner(NetworkLearner):
     def __init__(self, config: SimulationConfig) -> None:
         super().__init__(config, Simulation(config))
 
+    def optimizer(self) -> torch.optim.Optimizer:
+        return EmaMuon(self) if self.config.muon else super().optimizer()
+
     def loss(self, batch: tuple[Inputs, np.ndarray]) -> tuple[Tensor, Metrics]:
         heads = self.active.logits_and_targets(self.active(batch[0]), batch[1])
         losses = [
@@ -107,4 +110,5 @@ class SimulationLearner(NetworkLearner):
 PRESETS = {
     "small": Recipe(SMALL, SimulationLearner, SimulationLoader),
     "base": Recipe(BASE, SimulationLearner, SimulationLoader),
+    "plain": Recipe(PLAIN, SimulationLearner, SimulationLoader),
 }

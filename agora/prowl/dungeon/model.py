@@ -16,7 +16,7 @@ from agora.prowl.loops.tuning import Tuning
 from agora.runtime.old_names import current_tensors
 from agora.runtime.runs import WEIGHTS, Place, claim_run, read_run, save_arrays
 from agora.store.files.folders import Folder
-from agora.tokenize.simulation import Inputs, inputs, outcomes, targets
+from agora.tokenize.simulation import Inputs, outcomes, targets
 from agora.world.records import Records
 from agora.world.state import CHARACTERS
 from agora.world.worlds import apply_all
@@ -33,7 +33,8 @@ class TunableSimulation(WorldServer):
         self.config, self.digest = saved.config, saved.digest
         weights = saved.network(SimulationConfig, Simulation).state_dict()
         with torch.random.fork_rng([]):
-            learner = self._learner = SimulationLearner(SimulationConfig(**self.config["model"]))
+            config = SimulationConfig(**self.config["model"] | {"muon": False})
+            learner = self._learner = SimulationLearner(config)
         learner.network.load_state_dict(weights)
         learner.ema.load_state_dict(weights)
         learner.config = replace(
@@ -44,7 +45,7 @@ class TunableSimulation(WorldServer):
         super().__init__(learner.ema)
 
     def fit(self, steps: Steps) -> float:
-        given = inputs(steps.states, steps.actions)
+        given = self.model.config.inputs(steps.states, steps.actions)
         loss, _ = self._learner.loss((given, targets(given, steps.outcomes)))
         return self._tuning.descend(loss)
 
@@ -54,7 +55,7 @@ class TunableSimulation(WorldServer):
 
     def judge(self, steps: Steps) -> tuple[np.ndarray, np.ndarray]:
         """The reward is the chance that the model gives to any outcome but the true one."""
-        given, after = inputs(steps.states, steps.actions), join([steps.states])
+        given, after = self.model.config.inputs(steps.states, steps.actions), join([steps.states])
         chosen, probabilities = self.model.choose_and_score(given, targets(given, steps.outcomes))
         apply_all(after, outcomes(given, chosen, steps.actions))
         return after, _blame(steps.states, given, 1 - probabilities)

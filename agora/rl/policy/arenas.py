@@ -7,12 +7,14 @@ import numpy as np
 
 from agora.base.documents import Json
 from agora.base.errors import AgoraError
-from agora.capture.environments.making import EnvFactory
+from agora.capture.environments.making import DUNGEON, DUNGEON_DEFAULTS, EnvFactory
 from agora.capture.environments.spaces import ActionCodec, describe_space
 from agora.capture.environments.spec import SOLO, EnvSpec
 from agora.capture.environments.tracker import by_agent, step_env
 from agora.models.policy.inference import Eyes, flattened, in_range, standardised
 from agora.rl.ppo import StepResult
+from agora.runtime.inference.dungeon.games import Games
+from agora.runtime.inference.dungeon.vector import vector_env
 from agora.runtime.inference.learned_env import make_pinned
 from agora.runtime.inference.seats import PictureSeats, Seats
 
@@ -83,6 +85,9 @@ class Arena(ABC):
 def open_arena(factory: EnvFactory, games: int, ticks: int, seed: int) -> Arena:
     if factory.name.endswith(f":{make_pinned.__name__}"):
         return LearnedArena(factory(num_envs=games), ticks, seed)
+    if factory.name == DUNGEON:
+        envs = vector_env(games, **DUNGEON_DEFAULTS | factory.arguments)
+        return DungeonArena(envs.games, ticks, seed)
     return RealArena([open_spec(factory) for _ in range(games)], ticks, seed)
 
 
@@ -129,6 +134,38 @@ class LearnedArena(Arena):
         if self.facts["reads"] == "frames":
             return self._games.frames[game, [n * (n < self._games.views) for n in self._slots]]
         return np.stack([flattened(self._seats.observe(n, game), self._space) for n in self._slots])
+
+
+class DungeonArena(Arena):
+    def __init__(self, games: Games, ticks: int, seed: int) -> None:
+        super().__init__(len(games.states), games.config.players, ticks, seed)
+        self._games, (seen, taken) = games, games.config.spaces()
+        self.codec = ActionCodec(taken)
+        self.columns, self.facts = self.codec.columns, {"reads": "frames"}
+        if games.config.observation != "pixels":
+            self.facts = _vector_facts(seen, taken, True)
+        self.inputs = self._read(games.playing)
+
+    def restart(self, game: int) -> None:
+        games = self._games
+        games.seeds[game] = int(self.random.integers(1 << 62))
+        games.reset(game)
+        self.active[game] = games.playing[game]
+        self.inputs[game] = self._read(self.active[game, None], game)[0]
+
+    def advance(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        results = self._games.step(rows)
+        self.inputs, self.active = self._read(self.active), self._games.playing.copy()
+        return results
+
+    def close(self) -> None:
+        self._games.close()
+
+    def _read(self, shown: np.ndarray, first: int = 0) -> np.ndarray:
+        seen = self._games.observe(shown, first)
+        if self.facts["reads"] == "frames":
+            return seen
+        return seen.reshape(*shown.shape, -1).astype(np.float32, copy=False)
 
 
 class RealArena(Arena):

@@ -11,8 +11,8 @@ from agora.base.documents import Json
 from agora.base.errors import AgoraError, needing_extra
 from agora.runtime.inference.learned_games import LearnedGames
 from agora.runtime.inference.seats import ABSENT, PictureSeats, StateSeats
-from agora.runtime.runs import CONFIG, WEIGHTS, names_run, read_config, read_notes
-from agora.store.files.folders import Folder, Location
+from agora.runtime.runs import CONFIG, WEIGHTS, names_run, read_config, read_notes, run_at
+from agora.store.files.folders import Location
 
 
 def make(
@@ -42,7 +42,7 @@ def make(
     if read_config(run, "renderer", "sim")["kind"] == "renderer":
         games: Any = LearnedGames(run, count, max_ticks, preset, device)
     elif render_mode:
-        raise AgoraError(f"{Folder.at(run)} learned numbers, so it has no picture to render")
+        raise AgoraError(f"{run_at(run)} learned numbers, so it has no picture to render")
     else:
         with needing_extra("train"):
             from agora.runtime.inference.learned_states import LearnedStates
@@ -60,18 +60,18 @@ def as_environment(name: str, arguments: Json) -> tuple[str, Json]:
     """What `--env` names, as an `EnvFactory` takes it. A run is pinned to its present weights."""
     if not is_run(name):
         return name, arguments
-    run = Folder.at(name)
+    run = run_at(name)
     pinned = {"run": run.url if run.local else name, "weights": read_notes(run / WEIGHTS)["digest"]}
     return f"{__name__}:make_pinned", arguments | pinned
 
 
 def is_run(name: str) -> bool:
-    return "://" in name or (names_run(name) and Folder.at(name).exists(CONFIG))
+    return "://" in name or (names_run(name) and run_at(name).exists(CONFIG))
 
 
 def make_pinned(run: str, weights: str, **arguments: Any) -> Any:
-    if read_notes(Folder.at(run) / WEIGHTS)["digest"] != weights:
-        raise AgoraError(f"{Folder.at(run)} has been trained further meanwhile")
+    if read_notes(run_at(run) / WEIGHTS)["digest"] != weights:
+        raise AgoraError(f"{run_at(run)} has been trained further meanwhile")
     return make(run, **arguments)
 
 

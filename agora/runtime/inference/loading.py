@@ -11,7 +11,16 @@ from agora.base.documents import Json
 from agora.base.errors import AgoraError
 from agora.base.plugins import Factory, Plugin, is_plugin, plugin
 from agora.models.registry import ModelEntry, model_of
-from agora.runtime.runs import WEIGHTS, Place, names_run, read_config, read_notes, read_run
+from agora.runtime.runs import (
+    SHIPPED,
+    WEIGHTS,
+    Place,
+    names_run,
+    read_config,
+    read_notes,
+    read_run,
+    run_at,
+)
 from agora.store.files.folders import Folder
 from agora.world.protocols import Renderer, World
 
@@ -109,8 +118,11 @@ def _factory(
     if not names_run(spec):
         if is_plugin(spec):
             return plugin(spec)
-        raise AgoraError(f"{spec!r} is neither a run's folder nor package.module:factory")
-    run = Folder.at(spec)
+        raise AgoraError(
+            f"{spec!r} is neither a run's folder nor package.module:factory. "
+            f"The shipped runs are {', '.join(SHIPPED)}"
+        )
+    run = run_at(spec)
     preset, digest = str(read_config(run, kind).get("preset")), read_notes(run / WEIGHTS)["digest"]
     code = {"code": _named_code(run, preset, presets)} if is_plugin(preset) else {}
     return Factory(functools.partial(load, run, **code), f"{preset} {digest[:12]}", run)

@@ -146,6 +146,11 @@ def resume(run: RunDirectory, trainer: Trainer) -> TrainState:
     hardware, optimizer, own = trainer.hardware, trainer.optimizer, trainer.learner.state_dict()
     ranks = hardware.ranks
     stored, state, cut_off = Tensors(), TrainState(), False
+    exported = run.home.exists(WEIGHTS) and not run.home.exists(TRAINING)
+    if exported and trainer.learner.resumes_from_export:
+        arrays, notes = runs.load_arrays(run.home / WEIGHTS)
+        trainer.learner.start_from(arrays)
+        return _state_in(notes, run.home / WEIGHTS)
     if ranks.is_main:
         stored, state, cut_off = _read(run.home, run.description, own)
     layout = {name: (tuple(x.shape), str(x.dtype).split(".")[1]) for name, x in stored.items()}
@@ -185,13 +190,16 @@ def _read(run: Folder, description: Json, own: Tensors) -> tuple[Tensors, TrainS
     shapes = {name: values.shape for name, values in arrays.items() if name.startswith("model/")}
     if shapes != {f"model/{name}": tuple(tensor.shape) for name, tensor in own.items()}:
         raise AgoraError(f"{run / TRAINING} does not fit this model")
-    try:
-        state = msgspec.convert({name: notes[name] for name in asdict(TrainState())}, TrainState)
-    except (KeyError, msgspec.ValidationError):
-        why = "it does not say how far the run has come"
-        raise AgoraError(f"{run / TRAINING} is damaged: {why}") from None
+    state = _state_in(notes, run / TRAINING)
     cut_off = not run.exists(WEIGHTS) or runs.read_notes(run / WEIGHTS).get("steps") != state.steps
     return {name: torch.from_numpy(values) for name, values in arrays.items()}, state, cut_off
+
+
+def _state_in(notes: Json, file: Folder) -> TrainState:
+    try:
+        return msgspec.convert({name: notes[name] for name in asdict(TrainState())}, TrainState)
+    except (KeyError, msgspec.ValidationError):
+        raise AgoraError(f"{file} is damaged: it does not say how far the run has come") from None
 
 
 def _steps_in(run: Folder) -> int:

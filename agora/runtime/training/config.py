@@ -15,7 +15,7 @@ from agora.models.loader import Source
 from agora.models.registry import default_preset, model_of, recipe_of
 from agora.models.saved import SavedRun
 from agora.models.settings import changed, parse_settings, settable
-from agora.runtime.runs import CONFIG, read_config, read_run
+from agora.runtime.runs import CONFIG, read_config, read_run, run_at
 from agora.runtime.training.loop import Budget
 from agora.runtime.training.scaling import Scaling
 from agora.store.collection import Data
@@ -90,7 +90,7 @@ class ModelPlan(NamedTuple):
 
 def plan_model(config: TrainConfig, data: Data | None, out: Folder | None = None) -> ModelPlan:
     """A fine-tuned run in `out` resumes without its source being named again."""
-    source = read_run(Folder.at(config.init_from), config.kind) if config.init_from else None
+    source = read_run(run_at(config.init_from), config.kind) if config.init_from else None
     inherited, origin = (source.config, source.digest) if source else (dict[str, Any](), None)
     there = read_config(out, config.kind) if not source and out and out.exists(CONFIG) else {}
     if there.get("init_from"):
@@ -105,6 +105,8 @@ def plan_model(config: TrainConfig, data: Data | None, out: Folder | None = None
     changes, model = _changes(config, preset, recipe), recipe.config
     if mixture and "reads" in settable(model):
         changes = {"reads": "actions"} | changes
+    if there.get("preset") == preset and "muon" in there["model"]:
+        changes = {"muon": there["model"]["muon"]} | changes  # A run keeps its optimiser.
     # A two-frame flow run goes on as one, though a new run on its data might be causal.
     stays = there.get("preset") == preset and there.get("model", {}).get("causal") is False
     if recipe.suited and data is not None and changes.get("causal", not stays):

@@ -15,7 +15,7 @@ from agora.models.learner import Learner, cpu_has_bfloat16
 from agora.models.saved import SavedRun
 from agora.models.settings import described
 from agora.runtime.old_names import add_old_keys
-from agora.runtime.runs import LAYOUTS, OPENINGS, RUN_VERSION, TRAINING, save_arrays
+from agora.runtime.runs import LAYOUTS, OPENINGS, RUN_VERSION, TRAINING, run_at, save_arrays
 from agora.runtime.training.checkpoints import RunDirectory
 from agora.runtime.training.config import ModelPlan, TrainConfig, plan_model
 from agora.runtime.training.hardware import Hardware, choose_hardware
@@ -131,9 +131,7 @@ def train(
     with contextlib.ExitStack() as stack:
         if ranks.is_main:
             stack.enter_context(run.claimed())
-            record_episodes(
-                run, datasets, Folder.at(config.init_from) if config.init_from else None
-            )
+            record_episodes(run, datasets, run_at(config.init_from) if config.init_from else None)
             if config.kind in _OPENED and (openings := loader.openings()) is not None:
                 save_arrays(run.local / OPENINGS, {_OPENED[config.kind]: openings}, _recorded(data))
         parameters = learner.parameter_count()

@@ -11,11 +11,10 @@ from agora.base.documents import Json
 from agora.base.errors import AgoraError
 from agora.base.plugins import Factory, make
 from agora.media.renderer import Renderer, RendererDriver
-from agora.runtime.runs import CONFIG, OPENINGS, load_arrays, names_run, read_config
+from agora.runtime.runs import CONFIG, OPENINGS, load_arrays, names_run, read_config, run_at
 from agora.runtime.serve.game import Frames, Person, ServedGame
 from agora.runtime.serve.messages import COMMON_MESSAGES, LONGEST_INPUT
 from agora.runtime.serve.other.keymap import KeyMap, Pressed, column_for
-from agora.store.files.folders import Folder
 
 MOST_SEATS = 16
 MOST_TAPS = 16
@@ -37,7 +36,7 @@ def read_game(renderer: str, keys: Sequence[str] = ()) -> OtherGame | None:
     config = read_config(renderer, "renderer") if names_run(renderer) else {}
     if not isinstance(game := config.get("game"), dict) or game.get("own") is not False:
         return None
-    run = Folder.at(renderer)
+    run = run_at(renderer)
     frames = load_arrays(run / OPENINGS)[0].get("frames")
     try:
         model = config["model"]
