@@ -7,7 +7,9 @@ Both sides read the same windows from a warm page cache.
 
 import functools
 import tempfile
+from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
 import floors
 import numpy as np
@@ -15,6 +17,7 @@ import zarr
 from measuring import arguments, median_rates, on_cores, row
 
 import agora
+from agora.adapters.dungeon.episode import DungeonEpisode
 from agora.capture.config import CaptureConfig
 from agora.capture.run import capture
 from agora.dataset.build import build_dataset
@@ -45,11 +48,14 @@ def read_clips(clips, picks):
 
 def main():
     options = arguments(__doc__)
-    episodes, ticks, count = (2, 100, 60) if options.smoke else (6, 600, 400)
+    episodes, ticks, count = (2, 100, 60) if options.smoke else (4, 600, 400)
     with tempfile.TemporaryDirectory(dir=options.folder) as name, on_cores(1):
         folder = Path(name)
-        capture(folder / "capture", CaptureConfig(episodes=episodes, ticks=ticks, views=2), 1)
+        capture(folder / "capture", CaptureConfig(episodes=episodes, ticks=ticks, views=4), 1)
         data = build_dataset([folder / "capture"], folder / "dataset", DatasetConfig(), 1)
+        drawn = build_dataset(
+            [folder / "capture"], folder / "drawn", DatasetConfig(draw_on_read=True), 1
+        )
         arrays = plain_zarr(data, folder / "peer")
         clips = functools.partial(agora.Clips, data, None, LENGTH)
         places = clips(keys=[])
@@ -65,6 +71,7 @@ def main():
             "Clips, frames only": clips(keys=["frames"]),
             "Clips, with actions and scenes": clips(),
             "Clips, with actions and scenes, all views in step": clips(views="all"),
+            "Clips drawn on read, frames only": agora.Clips(drawn, None, LENGTH, ["frames"]),
         }
         jobs = {label: functools.partial(read_clips, one, picks) for label, one in ours.items()}
         jobs["zstd alone, on the same windows"] = lambda: floors.decoding(data, windows, LENGTH)
@@ -73,6 +80,27 @@ def main():
         rates = median_rates(jobs, 3 if options.smoke else 9)
         for label, speed in rates.items():
             row(label, f"{speed:,.0f} frames/s, {speed / rates[baseline]:.2f}x")
+        stored = sum(
+            file.stat().st_size for file in (folder / "drawn/shards").rglob("*") if file.is_file()
+        )
+        row("Bytes a frame, drawn on read", f"{stored / drawn.statistics['frames']:.0f}")
+        states(data, picks)
+
+
+def states(data, picks):
+    """A dataset with no snapshots, as format 1 had them, is read from its tables."""
+
+    def read(clips, from_tables):
+        with (
+            mock.patch.object(DungeonEpisode, "_snapshots", None) if from_tables else nullcontext()
+        ):
+            return sum(len(clips[pick]["x"]) for pick in picks)
+
+    for keys in (["x", "y", "health"], list(data.state_columns)):
+        clips = agora.Clips(data, None, LENGTH, keys)
+        rates = median_rates({x: functools.partial(read, clips, x) for x in (False, True)}, 3)
+        ratio = f"{rates[False] / rates[True]:.1f}x that from the tables"
+        row(f"Clips of {len(keys)} state columns", f"{rates[False]:,.0f} ticks/s, {ratio}")
 
 
 if __name__ == "__main__":

@@ -121,6 +121,8 @@ class StateLog:
 
     def _type_of(self, name: str, values: list[Any], huge: set[str]) -> str:
         found = {_TYPES[kind] for kind in set(map(type, values))}
+        if found == {"double"} and self.types.get(name) == "double":
+            return "double"
         if "int64" in found:
             whole = [value for value in values if type(value) is int]
             if not -(1 << 63) <= min(whole) <= max(whole) < 1 << 63:

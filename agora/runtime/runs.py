@@ -36,6 +36,7 @@ TRAINED_ON = "episodes.safetensors"
 """Hashes that identify the episodes of its training data."""
 RUN_VERSION = 1
 SHIPPED = "dungeon-sim", "dungeon-layers", "tutorial-chase"
+SHIPPED_RUNS = Path(__file__).parent.parent / "weights"
 LAYOUTS: dict[str, Json] = {
     "sim": {"version": SIMULATION_VERSION},
     "renderer": SCENE_LAYOUT,
@@ -58,9 +59,7 @@ def names_run(spec: str) -> bool:
 def run_at(location: Location) -> Folder:
     """A run to read. A shipped one has a name, which a run of the user's own may hide."""
     shipped = location in SHIPPED and not os.path.isfile(f"{location}/{CONFIG}")
-    return Folder.at(
-        Path(__file__).parent.parent / "weights" / str(location) if shipped else location
-    )
+    return Folder.at(SHIPPED_RUNS / str(location) if shipped else location)
 
 
 def read_config(location: Location, *kinds: str) -> Json:

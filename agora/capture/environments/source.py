@@ -54,7 +54,7 @@ class RandomPolicy:
         row, left = self._held.get(agent, (np.zeros(0), 0))
         if not left or (allowed and row[0] not in allowed):
             row = self._random.choice(allowed, 1) if allowed else codec.sample(self._random)
-            left = int(self._random.integers(1, 2 * self._repeat))
+            left = int(self._random.integers(1, 2 * self._repeat)) if self._repeat > 1 else 1
         self._held[agent] = row, left - 1
         return codec.decode(row)
 
@@ -175,8 +175,8 @@ class EnvironmentSource:
                 self.close()
                 raise
             self.notes += [_BLACK] if tracker.only_black else []
-            # ViZDoom takes most of a second to start, and its seed decides everything.
-            if not is_doom(spec.env):
+            # These are slow to start, and their seeds decide everything.
+            if not (is_doom(spec.env) or config.env.startswith("ALE/")):
                 self.close()
 
     def begin(self, root: Folder) -> None:

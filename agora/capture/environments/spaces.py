@@ -1,5 +1,7 @@
 """Gymnasium spaces as stored data: action columns, and frames, streams and state columns."""
 
+import functools
+import itertools
 import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -104,12 +106,18 @@ class ActionCodec:
         return np.concatenate(parts) - self._start
 
     def nearest(self, rows: np.ndarray) -> np.ndarray:
-        return np.clip(np.where(self._whole, np.rint(rows), rows), self._low, self._high)
+        rounded = np.where(self._whole, np.rint(rows), rows)
+        return np.minimum(np.maximum(rounded, self._low), self._high)
 
     def decode(self, row: np.ndarray) -> Any:
         """The action of the space that is nearest to these numbers."""
         row = self.nearest(row) + self._start
-        return assemble(self.space, iter(np.split(row, np.cumsum(self._sizes)[:-1])))
+        return assemble(self.space, (row[part] for part in self._parts))
+
+    @functools.cached_property
+    def _parts(self) -> list[slice]:
+        ends = list(itertools.accumulate(self._sizes))
+        return list(map(slice, [0, *ends], ends))
 
     def ranges(self) -> list[list[float]]:
         """Each column's bounds, or -1 and 1 where it lacks one."""
@@ -118,15 +126,21 @@ class ActionCodec:
 
     def sample(self, random: np.random.Generator) -> np.ndarray:
         """Uniform between bounds, and a standard normal distribution where one is missing."""
-        low, high = self._low, self._high
-        above, below = low > -_UNBOUNDED, high < _UNBOUNDED
-        uniform, normal = random.random(len(low)), random.standard_normal(len(low))
-        least, most = np.where(above, low, 0), np.where(below, high, 0)
-        even = least + uniform * (most - least + self._whole)
+        uniform, normal = random.random(len(self._low)), random.standard_normal(len(self._low))
+        least, span, bounded, edge, side = self._sampling
+        even = least + uniform * span
         even = np.where(self._whole, np.floor(even), even)
-        return np.select(
-            [above & below, above, below], [even, low + abs(normal), high - abs(normal)], normal
-        )
+        if bounded is None:
+            return even
+        return np.where(bounded, even, np.where(side, edge + side * abs(normal), normal))
+
+    @functools.cached_property
+    def _sampling(self) -> tuple[Any, ...]:
+        """The third is None if every column has both bounds."""
+        above, below = self._low > -_UNBOUNDED, self._high < _UNBOUNDED
+        least, most = np.where(above, self._low, 0), np.where(below, self._high, 0)
+        bounded = None if (above & below).all() else above & below
+        return least, most - least + self._whole, bounded, least + most, 1 * above - below
 
 
 def _ranges(space: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from agora.base.errors import AgoraError
 from agora.base.kernel import allocating_kernel, kernel
 from agora.models.layers.lighting import CELL_PIXELS, GAINS, find_gains
+from agora.models.layers.packing import unpacked
 from agora.models.layers.passes import CHANNELS, GLOW, OPACITY, STARTS
 from agora.models.saved import SavedRun
 from agora.tokenize.placement import MOST_PLACEMENTS, PLACEMENT, place
@@ -100,7 +101,7 @@ def _fit(spans: np.ndarray, pixels: np.ndarray, gains: np.ndarray) -> bool:
 
 
 def load(run: SavedRun) -> LayersRenderer:
-    return LayersRenderer(run.weights)
+    return LayersRenderer(unpacked(run.weights, int(FIRST_ROWS[-1])))
 
 
 @kernel

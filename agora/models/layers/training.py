@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from agora.base.errors import AgoraError
 from agora.base.kernel import allocating_kernel, kernel
-from agora.models.layers.inference import LayersRenderer, trim
+from agora.models.layers.inference import FIRST_ROWS, LayersRenderer, trim
 from agora.models.layers.lighting import CELL_PIXELS, GAINS, LEVELS
+from agora.models.layers.packing import unpacked
 from agora.models.layers.passes import (
     BLAME,
     CHANNELS,
@@ -225,6 +226,7 @@ class LayersLearner(Learner):
 
     def start_from(self, weights: dict[str, np.ndarray]) -> list[str]:
         """The exported pixels are those of each row's span."""
+        weights = unpacked(weights, int(FIRST_ROWS[-1]))
         if weights.keys() != {"spans", "pixels", "gains"}:
             return list(self.export())
         widths, (firsts, lasts) = np.repeat(BOXES[:, 0], BOXES[:, 1]), weights["spans"].T
