@@ -50,12 +50,15 @@ class Body(NamedTuple):
     """Steps of the expert that are recorded."""
     trials: int
     """Episodes that score one policy."""
+    shaking: tuple[float, ...] = ()
+    """While the expert is recorded, noise of this deviation is added to its commands, as in DART
+    (arXiv 1703.09327). Without it, a learner only repeats the motion that it sees."""
 
 
 BODIES = {
-    "car": Body(Car, experts.driver, 16_000, 2),
-    "arm": Body(Arm, experts.pusher, 40_000, 16),
-    "drone": Body(Drone, experts.pilot, 40_000, 8),
+    "car": Body(Car, experts.driver, 14_000, 2, (0.12, 0.15, 0.05)),
+    "arm": Body(Arm, experts.pusher, 40_000, 12, (0.7, 0.7)),
+    "drone": Body(Drone, experts.pilot, 40_000, 8, (0.35, 0.15)),
     "pong": Body(
         lambda: TimeLimit(gymnasium.make("ALE/Pong-v5"), 1000), experts.returner, 40_000, 2
     ),
@@ -68,13 +71,15 @@ def small(frames):
     return resize_if_needed(np.asarray(frames), SIZE)
 
 
-def played(env, seed, choose):
+def played(env, seed, choose, shaking=()):
     """Each step's frame, action and reward, and then the last frame with neither."""
     frame, earlier, over = env.reset(seed=seed)[0], [], False
-    env.action_space.seed(seed)
+    space, random = env.action_space, np.random.default_rng(seed)
+    space.seed(seed)
     while not over:
         earlier.append(action := choose(env.unwrapped, earlier))
-        after, reward, *ends, _ = env.step(action)
+        shaken = random.normal(action, shaking).clip(space.low, space.high) if shaking else action
+        after, reward, *ends, _ = env.step(shaken)
         yield frame, action, reward
         frame, over = after, any(ends)
     yield frame, None, 0
@@ -99,7 +104,8 @@ def record(body, folder, bursts=False):
     with agora.Recorder(folder, fps=10, action_space=count and int(count)) as recorder:
         for seed in itertools.count(bursts * 10**6):
             lead = int(random.integers(2 * BURST))
-            steps = list(played(env, seed, interrupted if bursts else body.expert))
+            way = (interrupted,) if bursts else (body.expert, body.shaking)
+            steps = list(played(env, seed, *way))
             starts = range(lead, len(steps) - 1, 3 * BURST)
             for part in [steps[at : at + BURST + 1] for at in starts] if bursts else [steps]:
                 frames = small([frame for frame, _, _ in part])

@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import nn
 
 from agora.models.decoder.inference import DecoderPolicy
-from agora.models.decoder.network import Decoder, backbone_features
+from agora.models.decoder.network import Decoder, backbone_features, centred
 from agora.models.decoder.training import DecoderLearner, imitation_loss
 from agora.models.flow.inference import network_for
 from agora.models.learner import NetworkLearner
@@ -28,7 +28,7 @@ class Flow:
         self.backbone = backbone if trained else network_for(backbone.config).eval()
 
     def features(self, frames):
-        return backbone_features(self.backbone, frames).half()
+        return backbone_features(self.backbone, frames)
 
     def head(self, config):
         return Decoder(config)
@@ -63,7 +63,7 @@ class Dino:
             self._last |= zip(new, self.encoder(pixels).last_hidden_state[:, 1:], strict=True)
         self._last = {key: self._last[key] for key in keys}
         before, last = torch.stack([self._last[x] for x in keys]).unflatten(0, (-1, 2)).unbind(1)
-        return torch.cat([last, last - before], dim=2).half()
+        return centred(torch.cat([last, last - before], dim=2))
 
     def head(self, config):
         shape = replace(config.backbone, size=(48, 48), patches=36, width=384)
@@ -72,7 +72,10 @@ class Dino:
 
 class Scratch:
     def features(self, frames):
-        return frames
+        """The last frame and its change, with edges that leave room for a shift."""
+        before, last = (frames / 127.5 - 1).unbind(1)
+        pixels = torch.cat([last, 2 * (last - before)], dim=3).movedim(3, 1)
+        return F.pad(pixels, (SHIFT,) * 4, "replicate").movedim(1, 3).contiguous()
 
     def head(self, config):
         return ConvPolicy(config)
@@ -92,16 +95,10 @@ class ConvPolicy(nn.Module):
             nn.Linear(96, 96), nn.ReLU(), nn.Linear(96, config.chunk * sum(config.outputs)),
         )  # fmt: skip
 
-    def forward(self, frames):
-        if self.training:
-            places = (
-                torch.arange(64) + torch.randint(-SHIFT, SHIFT + 1, (2, len(frames), 1))
-            ).clamp(0, 63)
-            frames = torch.stack(
-                [x[:, down][:, :, across] for x, down, across in zip(frames, *places, strict=True)]
-            )
-        before, last = (frames / 127.5 - 1).unbind(1)
-        pixels = torch.cat([last, 2 * (last - before)], dim=3).movedim(3, 1)
+    def forward(self, padded):
+        shifts = torch.randint(-SHIFT, SHIFT + 1, (len(padded), 2)) * self.training + SHIFT
+        crops = zip(padded, shifts.tolist(), strict=True)
+        pixels = torch.stack([one[y : y + 64, x : x + 64] for one, (y, x) in crops]).movedim(3, 1)
         return self.layers(pixels).unflatten(1, (self.chunk, -1))
 
 
@@ -118,7 +115,9 @@ def cloned(arm, config, features, actions, steps, seed):
     optimizer = learner.optimizer()
     for chosen in torch.randint(len(actions), (steps, config.batch)):
         optimizer.zero_grad()
-        learner.loss((features[chosen], actions[chosen]))[0].backward()
+        learner.loss((torch.stack([features[n] for n in chosen.tolist()]), actions[chosen]))[
+            0
+        ].backward()
         optimizer.step()
     return learner.ema.eval()
 
@@ -126,8 +125,12 @@ def cloned(arm, config, features, actions, steps, seed):
 class Player(DecoderPolicy):
     def __init__(self, config, arm, head):
         super().__init__(config)
-        self.arm, self.decoder = arm, head
+        self.arm, self.decoder, self.playing = arm, head, []
 
     @torch.no_grad()
     def predict(self, history):
-        return self.decoder(self.arm.features(torch.from_numpy(np.array(history)))).numpy()
+        """For the episodes that are still `playing`."""
+        found = self.decoder(self.arm.features(torch.from_numpy(history[self.playing])))
+        plans = np.zeros((len(history), *found.shape[1:]))
+        plans[self.playing] = found.numpy()
+        return plans

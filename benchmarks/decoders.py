@@ -28,14 +28,19 @@ from agora.media.video import write_video
 from agora.models.decoder.network import DecoderConfig
 from agora.models.decoder.training import CHUNK, DecoderLoader, imitation_loss
 
-STEPS = {100: 300, 1000: 800, 10_000: 1600}
+STEPS = {100: 200, 1000: 600, 10_000: 1200}
 """Of training, for each number of labels."""
 RATES, VALIDATION, FIRST_TRIAL = (1e-3, 5e-3, 1.5e-2), 256, 10**9
 ARMS = {
     "trained": "Trained backbone", "random": "Random backbone", "scratch": "From scratch",
     "dino": "DINOv2-small",
 }  # fmt: skip
-BACKBONE = "history=2", "action_dropout=0.8", "inverse_dynamics=0.1"
+BACKBONE = (
+    "history=2", "action_dropout=0.9", "inverse_dynamics=0.3", "history_noise=0.02",
+    "width=64", "heads=2", "depth=4", "channels=8", "batch=16",
+)  # fmt: skip
+WEIGHTS = 2, 2, 2, 1, 3, 6, 5, 1
+"""Of each body's random actions, and then of each one's video."""
 
 
 def run(*arguments):
@@ -53,6 +58,7 @@ def dataset(work, name, bursts=False):
 def train_backbone(work, steps):
     videos, bursts = ([dataset(work, name, x) for name in BODIES] for x in (False, True))
     flags = [f"--hide-actions={x}" for x in videos] + [f"--set={x}" for x in BACKBONE]
+    flags += [f"--weight={x}" for x in WEIGHTS]
     flags += ["--out", work / "backbone", "--steps", steps, "--threads", 1]
     run("train", "renderer", *bursts, *videos, *flags)
 
@@ -66,6 +72,7 @@ def returns(player, make, seeds, film=None):
     while playing:
         if film is not None and 0 in playing:
             film.append(frames[0])
+        player.playing = sorted(playing)
         for n, numbers in enumerate(player.act(small(frames))):
             if n in playing:
                 action = (
@@ -76,7 +83,7 @@ def returns(player, make, seeds, film=None):
                 frames[n], reward, *ends, _ = envs[n].step(action)
                 totals[n] += reward
                 playing -= {n} if any(ends) else set()
-    return totals.mean()
+    return float(totals.mean())
 
 
 class Trials:
@@ -95,15 +102,18 @@ class Trials:
             print(self.name, key, self.results[key], flush=True)
         return self.results[key]
 
-    def seeds(self, seed):
-        return [FIRST_TRIAL + seed * 100 + n for n in range(self.body.trials)]
+    def seeds(self, seed, labels=1000):
+        """The targets are set at 1,000 labels, and the others get half as many episodes."""
+        count = self.body.trials // (1 if labels == 1000 else 2)
+        return [FIRST_TRIAL + seed * 100 + n for n in range(count)]
 
     def scripted(self, choose, seeds):
         env, starts = self.body.make(), [x for seed in seeds for x in self.seeds(seed)]
         return np.mean([sum(x[2] for x in played(env, start, choose)) for start in starts])
 
     def loader(self, labels, seed):
-        config = replace(self.config, labels=labels, labels_seed=seed)
+        """The seeds share the largest set of labels, whose features are slow to compute."""
+        config = replace(self.config, labels=labels, labels_seed=seed * (labels <= 1000))
         return DecoderLoader(self.data, DecoderLoader.fit_config(config, self.data), seed)
 
     def measure(self, label, arm, counts, seeds):
@@ -115,10 +125,10 @@ class Trials:
             keys = [(window.episode.id, window.start) for window, _ in steps]
             frames, actions = loader.examples(steps)
             new = [n for n, key in enumerate(keys) if key not in known]
-            for part in torch.tensor(new, dtype=torch.long).split(64) if new else ():
+            for part in torch.tensor(new, dtype=torch.long).split(16) if new else ():
                 known.update(zip((keys[n] for n in part), arm.features(frames[part]), strict=True))
             config = replace(loader.config, learning_rate=rate)
-            features = torch.stack([known[key] for key in keys])
+            features = [known[key] for key in keys]
             return config, cloned(arm, config, features, actions, STEPS[labels], seed)
 
         @functools.cache
@@ -127,7 +137,7 @@ class Trials:
             windows = loader.windows["val"]
             places = np.linspace(0, len(windows) - 1, VALIDATION).astype(int)
             frames, actions = loader.collate([windows[n] for n in places])
-            return torch.cat([arm.features(x) for x in frames.split(64)]), actions
+            return torch.cat([arm.features(x) for x in frames.split(16)]), actions
 
         def loss(rate):
             (config, network), (features, actions) = head(1000, 0, rate), held_out()
@@ -136,9 +146,9 @@ class Trials:
         def scores(labels, seed):
             config, network = head(labels, seed, RATES[np.argmin(losses)])
             player, film = Player(config, arm, network), []
-            found = {"own": returns(player, self.body.make, self.seeds(seed), film)}
+            found = {"own": returns(player, self.body.make, self.seeds(seed, labels), film)}
             if labels == 1000 and self.name in REPAINTED:
-                found["repainted"] = returns(player, REPAINTED[self.name], self.seeds(seed))
+                found["repainted"] = returns(player, REPAINTED[self.name], self.seeds(seed)[::2])
             if (label, labels, seed) == ("trained", 1000, 1):
                 np.save(self.work / f"{self.name}.npy", small(film))
             return found

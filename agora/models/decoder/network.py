@@ -88,26 +88,33 @@ class Decoder(nn.Module):
         )
 
     def forward(self, features_BLD: Tensor) -> Tensor:
-        """(B, chunk, outputs)"""
-        # What all patches share is most of a feature, and would hide how they differ.
-        shared_BD = features_BLD.float().mean(dim=1)
-        features_BLD = features_BLD - shared_BD[:, None]
-        features_BLD = features_BLD * (features_BLD.square().mean(1, keepdim=True) + 1e-5).rsqrt()
+        """(B, chunk, outputs), from `centred` features."""
+        projected_BLD = self.proj(features_BLD)
         pos_embed = (self.row_embed + self.column_embed).flatten(0, 1)
-        patches_BLD = F.gelu(self.proj(features_BLD) + pos_embed)
+        patches_BLD = F.gelu(projected_BLD[:, 1:] + pos_embed)
         weights = (self.pool_logits(patches_BLD) + LR_SCALE * self.pool_bias).softmax(dim=1)
         attended = (weights.mT @ patches_BLD).flatten(1)
-        pooled = [attended, patches_BLD.amax(dim=1), self.proj(shared_BD)]
+        pooled = [attended, patches_BLD.amax(dim=1), projected_BLD[:, 0]]
         return self.head(torch.cat(pooled, dim=1)).float().unflatten(1, (self.chunk, -1))
+
+
+def centred(features_BLD: Tensor) -> Tensor:
+    """(B, 1 + L, D): what all patches share, which is most of a feature; then how each differs."""
+    own = features_BLD - (shared := features_BLD.float().mean(dim=1, keepdim=True))
+    return torch.cat([shared, own * (own.square().mean(1, keepdim=True) + 1e-5).rsqrt()], dim=1)
 
 
 @torch.no_grad()
 def backbone_features(backbone: FlowNetwork | CausalNetwork, frames: Tensor) -> Tensor:
     """Of a view's last frames. All that would tell the future is masked: action, scene, picture."""
+    history = to_pixels(frames.to(next(backbone.parameters()).device, non_blocking=True))
     if isinstance(backbone, CausalNetwork):
-        return _causal_features(backbone, to_pixels(frames.to(backbone.device, non_blocking=True)))
-    config, device = backbone.config, backbone.pos_embed.device
-    history = to_pixels(frames.to(device, non_blocking=True))
+        return centred(_causal_features(backbone, history))
+    return centred(_two_frame_features(backbone, history))
+
+
+def _two_frame_features(backbone: FlowNetwork, history: Tensor) -> Tensor:
+    config = backbone.config
     zeros_B, sprite_tiles = history.new_zeros(len(history)), None
     if config.reads == "scene":
         inputs = history.new_zeros(len(history), FRAMES, TOKENS, FIELDS)

@@ -15,7 +15,7 @@ POOL_BYTES, STRETCH, ROUNDS = 1 << 30, 64, 32
 PAIRS, REACH = 512, 6
 """The prior allows about as much motion as the game makes in this many steps."""
 BANK_BYTES, SMALLEST_SIDE, SURVEYED_FRAMES = 1 << 27, 32, 8192
-MOVING, RECURRING = 0.4, 2
+MOVING, RECURRING = 0.5, 3
 """In a step of a moving view, this share of the pixels changes. Its places recur if another
 episode has a frame that is within this many steps' change."""
 

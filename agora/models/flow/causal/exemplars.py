@@ -14,16 +14,18 @@ from agora.models.flow.causal.alignment import aligned, flow_of, inside, weighte
 from agora.models.flow.causal.optical_flow import warped
 from agora.models.flow.network import to_pixels
 
-MOTIONS, CELLS = 10, (6, 10)
+MOTIONS, CELLS = 4, (6, 10)
+"""With more motions an exemplar fits a bent frame, and so walls stay bent."""
 SHIFTS = (-1.0, -0.5, 0.0, 0.5, 1.0)
 """Amounts of the commonest motion at which thumbnails are compared."""
 CANDIDATES = 7
-KEEP = 0.5
+SETTLING = 0.5
+"""Where an exemplar lies, this share of the remaining doubt goes too, so the next counts less."""
 DRIFT, BLUR = 0.002, 0.02
 """Doubt runs from 0 to 1. It grows by this in each step, and by this for each pixel moved."""
-NOISE = 0.3
+NOISE = 0.1
 """An exemplar is doubted by this times its squared mismatch."""
-STRAIN, COVER, FILL = 0.02, 0.6, 0.6
+STRAIN, COVER, FILL = 0.04, 0.6, 0.6
 """Beside its mismatch, what an exemplar costs for its warp, and for the share of the frame that it
 leaves bare: if it is the main one, and if it is to fill what that one leaves."""
 
@@ -67,7 +69,7 @@ class Exemplars(nn.Module):
             noise = NOISE * error.view(-1, 1, 1, 1) ** 2 + 1e-4
             gain = inside(flow) * doubt / (doubt + noise)
             frames, doubt = frames.lerp(found, gain), doubt * (1 - gain)
-            doubt = doubt * (1 - inside(flow) * KEEP)
+            doubt = doubt * (1 - inside(flow) * SETTLING)
         return frames, Anchor(doubt, held[:, 0])
 
     def match(self, frames: Tensor, weights: Tensor, held: Tensor) -> Match:

@@ -1,5 +1,6 @@
 """Batches from several datasets, which may be of different games. Each batch is of one."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -43,7 +44,8 @@ class MixtureLoader(Loader):
 
     def validation(self) -> Iterator[CausalBatch]:
         for loader in self._loaders:
-            yield from loader.validation()
+            share = max(loader.validation_clips // self.config.batch // len(self._loaders), 1)
+            yield from itertools.islice(loader.validation(), share)
 
     def picture(self, learner: NetworkLearner) -> np.ndarray:
         return np.concatenate([loader.picture(learner) for loader in self._loaders[:8]])
