@@ -26,11 +26,11 @@ from prowl_tables import interval, spanned
 import agora
 from agora.media.video import write_video
 from agora.models.decoder.network import DecoderConfig
-from agora.models.decoder.training import CHUNK, DecoderLoader, imitation_loss
+from agora.models.decoder.training import CHUNK, IN_PLACE, DecoderLoader, imitation_loss
 
 STEPS = {100: 200, 1000: 600, 10_000: 1200}
 """Of training, for each number of labels."""
-RATES, VALIDATION, FIRST_TRIAL = (1e-3, 5e-3, 1.5e-2), 256, 10**9
+RATES, VALIDATION, FIRST_TRIAL = (7e-4, 2e-3, 6e-3), 256, 10**9
 ARMS = {
     "trained": "Trained backbone", "random": "Random backbone", "scratch": "From scratch",
     "dino": "DINOv2-small",
@@ -93,7 +93,9 @@ class Trials:
         self.name, self.body, self.path = name, (BODIES | UNSEEN)[name], work / f"{name}.json"
         self.data, self.work = agora.open(dataset(work, name)), work
         self.results = json.loads(self.path.read_text()) if self.path.exists() else {}
-        self.config = DecoderConfig(backbone=backbone.config, chunk=CHUNK, sample=False)
+        self.config = DecoderConfig(
+            backbone=backbone.config, chunk=CHUNK, in_place=IN_PLACE, sample=False
+        )
 
     def kept(self, key, job):
         if key not in self.results:
@@ -198,7 +200,7 @@ def draw(results, work, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=12_000, help="of the backbone")
+    parser.add_argument("--steps", type=int, default=25_000, help="of the backbone")
     parser.add_argument("--backbone", type=Path, help="a run to use, in place of training one")
     parser.add_argument("--bodies", nargs="*", default=[*BODIES, *UNSEEN])
     parser.add_argument("--arms", nargs="*", default=list(ARMS))

@@ -19,10 +19,10 @@ def view(walls, place):
     return np.roll(walls, -place, axis=1)[:, :SIDE]
 
 
-def dataset(path, repainted=False):
+def dataset(path, repainted=False, episodes=24):
     random = np.random.default_rng(0)
     with agora.Recorder(path / "capture", action_space=2) as recorder:
-        for number in range(24):
+        for number in range(episodes):
             walls, place = room(number * repainted), random.integers(AROUND)
             with recorder.episode(view(walls, place), group=number) as episode:
                 for action in random.integers(2, size=5).repeat(8):

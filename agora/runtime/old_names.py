@@ -51,6 +51,7 @@ _DECODER = {
     "player.decoder": "ema", "player.backbone": "backbone",
 }  # fmt: skip
 _ONE_ACTION: Json = {"chunk": 1, "replan": 1, "sample": True, "labels": 0, "labels_seed": 0}
+_ONE_ACTION |= {"in_place": 0}
 _BACKBONE = {"model.backbone.rate": "learning_rate", "model.backbone.attends": "cross_attention"}
 
 OLD_NAMES: dict[str, OldNames] = {

@@ -19,6 +19,7 @@ from tests.commands import invoke
 FLOW = "width=16", "heads=2", "depth=2", "batch=2", "channels=4", "cell=20"
 MODELS = {
     "small": ("state_dataset_path", "sim", "small", "depth=1"),
+    "plain": ("state_dataset_path", "sim", "plain", "depth=1"),
     "dynamics": ("other_dataset_path", "sim", "dynamics"),
     "cells": ("other_dataset_path", "renderer", "cells"),
     "flow, two frames": ("small_dataset_path", "renderer", "flow-small", *FLOW, "patches=12"),

@@ -1,7 +1,15 @@
 import numpy as np
 import pytest
 
-from agora.tokenize.simulation import PAIR_FIELDS, ROW_FIELDS, TARGETS, inputs, outcomes, targets
+from agora.tokenize.simulation import (
+    PAIR_FIELDS,
+    ROW_FIELDS,
+    TARGETS,
+    inputs,
+    outcomes,
+    plain_inputs,
+    targets,
+)
 from agora.world.actions import as_actions
 from agora.world.kinds import Kind
 from agora.world.records import stack
@@ -47,3 +55,16 @@ def test_only_relative_positions_show():
         return given(arena(*bodies, walls=[(11 + shift, 10)]), (EAST, 0, 0))
 
     assert all(np.array_equal(*parts) for parts in zip(scene(0), scene(9), strict=True))
+
+
+def test_plain_inputs_hold_no_part_of_the_collision_test():
+    trajectory = played(2)
+    arguments = trajectory.states(np.arange(trajectory.ticks)), trajectory.actions
+    full, plain = inputs(*arguments), plain_inputs(*arguments)
+    derived = np.array([name.startswith(("room_", "clear_")) for name in ROW_FIELDS])
+    assert full.rows[:, derived].any(axis=0).all() and not plain.rows[:, derived].any()
+    assert (plain.rows == full.rows)[:, ~derived].all()
+    kept = [list(PAIR_FIELDS).index(name) for name in ("relation", "dx", "dy")]
+    assert np.array_equal(plain.pairs, full.pairs[:, kept])
+    shots = plain.places[:, 1] >= 20
+    assert plain.walls[shots].any() and (plain.walls == full.walls)[~shots].all()

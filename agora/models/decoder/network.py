@@ -36,6 +36,8 @@ class DecoderConfig:
     """Of its weights, or None if it is untrained."""
     width: Size = 0
     """Features per patch. By default, as many as keep it under 5% of the backbone."""
+    in_place: Size = 0
+    """How many of those also reach the MLP unpooled, for each patch."""
     stride: Size = 1
     choices: tuple[Size, ...] = ()
     centres: tuple[float, ...] = ()
@@ -73,7 +75,7 @@ class DecoderConfig:
 class Decoder(nn.Module):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
-        self.chunk = config.chunk
+        self.chunk, self.in_place = config.chunk, min(config.in_place, config.width)
         width, (rows, columns) = config.width, config.backbone.grid
         self.proj = nn.Linear(2 * config.backbone.width, width)
         self.row_embed = nn.Parameter(0.3 * torch.randn(rows, 1, width))
@@ -86,6 +88,8 @@ class Decoder(nn.Module):
             nn.GELU(),
             nn.Linear(2 * width, config.chunk * sum(config.outputs)),
         )
+        if self.in_place:
+            self.flat = nn.Linear(rows * columns * self.in_place, 2 * width, bias=False)
 
     def forward(self, features_BLD: Tensor) -> Tensor:
         """(B, chunk, outputs), from `centred` features."""
@@ -95,7 +99,10 @@ class Decoder(nn.Module):
         weights = (self.pool_logits(patches_BLD) + LR_SCALE * self.pool_bias).softmax(dim=1)
         attended = (weights.mT @ patches_BLD).flatten(1)
         pooled = [attended, patches_BLD.amax(dim=1), projected_BLD[:, 0]]
-        return self.head(torch.cat(pooled, dim=1)).float().unflatten(1, (self.chunk, -1))
+        hidden_BD = self.head[:2](torch.cat(pooled, dim=1))
+        if self.in_place:
+            hidden_BD = hidden_BD + self.flat(projected_BLD[:, 1:, : self.in_place].flatten(1))
+        return self.head[2:](hidden_BD).float().unflatten(1, (self.chunk, -1))
 
 
 def centred(features_BLD: Tensor) -> Tensor:

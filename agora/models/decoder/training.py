@@ -23,7 +23,7 @@ from agora.models.loader import WindowLoader, action_coding, frame_size, positio
 from agora.models.saved import SavedRun
 from agora.store.collection import Data
 
-CHUNK = 4
+CHUNK, IN_PLACE = 4, 3
 """With a causal backbone."""
 CENSUS_EPISODES, CENSUS_TICKS = 200, 2000
 """The commonest action is counted over this much of the training split, at most."""
@@ -168,7 +168,7 @@ def with_backbone(
     weights = backbone.state_dict(prefix="backbone.") if trained else {}
     shape = replace(backbone.config, exemplars=0)  # Features are read before those would act.
     if backbone.config.causal:
-        config = replace(config, chunk=max(CHUNK, config.replan), sample=False)
+        config = replace(config, chunk=max(CHUNK, config.replan), sample=False, in_place=IN_PLACE)
     return replace(config, backbone=shape, backbone_digest=digest), weights
 
 

@@ -155,7 +155,7 @@ class CausalNetwork(nn.Module):
             outcomes = 1 + config.agents * len(config.rewards)
             self.outcome_head = _pooled_head(width, outcomes)
             if config.inverse_dynamics:
-                self.inverse_head = _pooled_head(width, 2 * config.all_action_features)
+                self.inverse_head = _flat_head(config, 2 * config.all_action_features)
             if config.exemplars:
                 self.exemplars = Exemplars(config.exemplars, config.size)
             silent += [self.flow_head, self.action_flow]
@@ -174,7 +174,7 @@ class CausalNetwork(nn.Module):
         found = self.denoise(encoded := self.encode(context)[0], noisy, time_BVT)
         if not self.config.inverse_dynamics:
             return found
-        guessed = self.inverse_head(_pooled(layer_norm(encoded.patches)))
+        guessed = self.inverse_head(layer_norm(encoded.patches))
         return found._replace(actions=guessed.float().unflatten(-1, (2, -1)))
 
     def sample(
@@ -327,6 +327,15 @@ class CausalNetwork(nn.Module):
 
 def _pooled_head(width: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, outputs))
+
+
+def _flat_head(config: FlowConfig, outputs: int) -> nn.Module:
+    """It keeps a few features of each patch in place. Pooling would dilute a small body."""
+    kept, hidden = 6, 2 * config.width
+    return nn.Sequential(
+        nn.Linear(config.width, kept), nn.Flatten(-2),
+        nn.Linear(kept * math.prod(config.grid), hidden), nn.GELU(), nn.Linear(hidden, outputs),
+    )  # fmt: skip
 
 
 def _pooled(patches_BVTLD: Tensor) -> Tensor:
