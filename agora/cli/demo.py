@@ -22,7 +22,7 @@ DEFAULT = click.core.ParameterSource.DEFAULT
     type=click.Choice(["cells", "flow-tiny", "flow-small"]),
     help="With --env. By default cells, or for ViZDoom the flow that suits this machine.",
 )
-@click.option("--minutes", default=3.5, metavar="M", help="Of training; 11 for cells, 40 for flow.")
+@click.option("--minutes", default=6.0, metavar="M", help="Of training; 11 for cells, 40 for flow.")
 @click.option("--no-serve", is_flag=True, help="Stop once the report is written.")
 @click.option(
     "--port", default=8000, type=click.IntRange(0, 65535), metavar="P", help="0 takes any free one."

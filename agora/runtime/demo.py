@@ -31,8 +31,8 @@ from agora.store.manifests import MANIFEST
 
 @dataclass(frozen=True, kw_only=True)
 class DemoConfig:
-    minutes: float = 3.5
-    """For which both models train, side by side."""
+    minutes: float = 6
+    """Of training, for both models together. They train side by side, so it takes half as long."""
     state_episodes: int = 600
     frame_episodes: int = 96
     ticks: int = 600
@@ -54,6 +54,7 @@ class Stage(NamedTuple):
 def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> Json:
     """Do whichever stages are not yet done, and return the paths of the results and the scores."""
     sim, renderer, report = folder / "runs" / "sim", folder / "runs" / "layers", folder / "report"
+    each = config.minutes / 2
 
     def gather(name: str, episodes: int, *casts: str) -> None:
         if (folder / name / MANIFEST).exists():
@@ -66,8 +67,8 @@ def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> J
         build_dataset(captures, folder / name, DatasetConfig(draw_on_read=True), 1, progress)
 
     def learn() -> None:
-        settings = TrainConfig(kind="renderer", minutes=config.minutes)
-        with _training_beside("sim", folder / "states", "--out", sim, "--minutes", config.minutes):
+        settings = TrainConfig(kind="renderer", minutes=each)
+        with _training_beside("sim", folder / "states", "--out", sim, "--minutes", each):
             train(folder / "frames", renderer, settings, progress)
             (renderer / TRAINING).unlink(missing_ok=True)  # 500 MB, and layers resumes without it
 
@@ -86,7 +87,7 @@ def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> J
         Stage(
             "capturing play to draw", 0.2, lambda: gather("frames", config.frame_episodes, AI[0])
         ),
-        Stage("training the sim and the renderer", config.minutes + 0.4, learn),
+        Stage("training the sim and the renderer", each + 0.4, learn),
         Stage("scoring on unseen maps", 1.5, score),
     ]
     run_stages(stages, progress)

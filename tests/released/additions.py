@@ -11,11 +11,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import agora
 from tests import panorama
 from tests.commands import result_of
-from tests.formats.video_log.painted import paint
 from tests.released import reading
 
 ARCHIVE = Path(__file__).with_name("additions.tar.xz")
@@ -24,11 +24,11 @@ DATA = {
     "snapshots": "build-dataset first --size 16x12",
     "on-read": "build-dataset first --draw-on-read",
     "on-read-small": "build-dataset first --draw-on-read --size 40x30 --stride 2",
-    "states": "capture --episodes 3 --ticks 8 --views 1 --no-frames --workers 1",
-    "states-on-read": "build-dataset states --draw-on-read --val 0 --test 0",
+    "states": "capture --episodes 6 --ticks 8 --views 1 --no-frames --workers 1",
+    "states-on-read": "build-dataset states --draw-on-read --val 0.4 --test 0",
     "lossy": "build-dataset dataset --quality low",
-    "video-capture": "import video.mp4",
-    "video": "build-dataset video-capture --val 0 --test 0",
+    "video-capture": "import images",
+    "video": "build-dataset video-capture --val 0.4 --test 0",
 }
 
 
@@ -76,11 +76,13 @@ def outputs(name):
     return env.step(1)[0].astype(float)
 
 
-def make(folder):
+def make():
     shutil.copytree(FIRST / "capture", "first")
     shutil.copytree(FIRST / "other-dataset", "other")
     panorama.dataset(Path(), episodes=12)
-    paint(folder / "video.mp4", 12)
+    for number, frame in enumerate(agora.open("dataset")[0].frames(0, 0, 24)):
+        Path(f"images/{number // 4}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(frame).save(f"images/{number // 4}/{number % 4}.png")
     for name in DATA:
         command(name)
     for name in RUNS:
@@ -96,4 +98,4 @@ def make(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-        make(Path(scratch))
+        make()

@@ -33,7 +33,7 @@ def described(path):
         "digest": data.digest,
         "frames": data.statistics["frames"],
         "episodes": {str(place): _episode(episode) for place, episode in enumerate(data)},
-        "clip": {key: hashed(clip[key]) for key in ("frames", "actions")},
+        "clip": {key: hashed(clip[key]) for key in ("frames", "actions") if key in clip},
     }
 
 

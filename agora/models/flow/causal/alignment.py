@@ -9,7 +9,7 @@ from agora.models.flow.causal.optical_flow import warped
 POWERS = [(x, y) for x in range(4) for y in range(4 - x)]
 TERMS = 2 * len(POWERS)
 """A warp is a cubic polynomial across, and one down."""
-EVIDENCE = 100
+EVIDENCE = 200
 """How many independent pixels a picture counts as, against the prior."""
 LEAST_ERROR = 2e-4
 

@@ -14,6 +14,8 @@ from agora.store.episode import Episode
 POOL_BYTES, STRETCH, ROUNDS = 1 << 30, 64, 32
 PAIRS, REACH = 512, 6
 """The prior allows about as much motion as the game makes in this many steps."""
+PLAINEST = 0.2
+"""That share is left out. A bare wall matches any faded frame, and would trap a rollout."""
 BANK_BYTES, SMALLEST_SIDE, SURVEYED_FRAMES = 1 << 27, 32, 8192
 MOVING, RECURRING = 0.5, 3
 """In a step of a moving view, this share of the pixels changes. Its places recur if another
@@ -43,7 +45,9 @@ def chosen_exemplars(episodes: Sequence[Episode], count: int) -> Exemplars:
     stretches = _stretches(episodes, min(10 * count, POOL_BYTES // (3 * size[0] * size[1])), random)
     exemplars, frames = Exemplars(count, size), torch.cat(stretches)
     small = torch.cat([thumbnails(to_pixels(x)) for x in stretches])
-    numbers = _spread_out(small, count, random)
+    numbers = _spread_out(small, round(count / (1 - PLAINEST)), random)
+    colours, edges = small[numbers].unflatten(1, (5, -1)).split([3, 2], dim=1)
+    numbers = numbers[(colours.std(2).mean(1) + edges.mean((1, 2)) / 2).topk(count).indices]
     found = {"frames": frames[numbers], "thumbnails": small[numbers]}
     exemplars.load_state_dict(found | {"motions": _motions(stretches, random)})
     return exemplars

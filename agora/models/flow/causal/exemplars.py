@@ -23,9 +23,9 @@ SETTLING = 0.5
 """Where an exemplar lies, this share of the remaining doubt goes too, so the next counts less."""
 DRIFT, BLUR = 0.002, 0.02
 """Doubt runs from 0 to 1. It grows by this in each step, and by this for each pixel moved."""
-NOISE = 0.1
+NOISE = 0.05
 """An exemplar is doubted by this times its squared mismatch."""
-STRAIN, COVER, FILL = 0.04, 0.6, 0.6
+STRAIN, COVER, FILL = 0.12, 0.6, 0.6
 """Beside its mismatch, what an exemplar costs for its warp, and for the share of the frame that it
 leaves bare: if it is the main one, and if it is to fill what that one leaves."""
 
