@@ -22,6 +22,8 @@ BY_ACTION = ("actions", *ACTION_RESULTS)
 PLACE_KEYS = ("episode", "view", "start")
 """Those that say where a clip lies."""
 
+_OPEN_EPISODES = 1024
+"""Whose records are remembered, since checking one takes as long as reading a clip of states."""
 _EMPTY = {"bool": False, "string": ""}
 
 
@@ -54,6 +56,7 @@ class Windows:
                 f'views="all" needs one number of views, and these episodes have from '
                 f"{views.min()} to {views.max()}"
             )
+        self._opened: dict[int, Episode] = {}
         self._starts = np.maximum(steps - length + 1, 0, out=steps)
         self._ends = np.cumsum(self._starts * (views if each_view else 1))
 
@@ -67,7 +70,10 @@ class Windows:
         number = int(np.searchsorted(self._ends, index, side="right"))
         before = int(self._ends[number - 1]) if number else 0
         view, start = divmod(index - before, int(self._starts[number]))
-        return Window(self._data[int(self._positions[number])], view, start)
+        if (episode := self._opened.get(number)) is None:
+            self._opened = self._opened if len(self._opened) < _OPEN_EPISODES else {}
+            episode = self._opened[number] = self._data[int(self._positions[number])]
+        return Window(episode, view, start)
 
 
 class ClipReader:

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
+from agora.adapters.opening import open_data
 from agora.agents.trained import AI
 from agora.base.documents import Json
 from agora.base.errors import AgoraError
@@ -27,6 +28,7 @@ from agora.runtime.training.config import TrainConfig
 from agora.runtime.training.train import train
 from agora.store.files.folders import Folder
 from agora.store.manifests import MANIFEST
+from agora.store.schema import HEADER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,15 +58,18 @@ def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> J
     sim, renderer, report = folder / "runs" / "sim", folder / "runs" / "layers", folder / "report"
     each = config.minutes / 2
 
-    def gather(name: str, episodes: int, *casts: str) -> None:
+    def gather(name: str, episodes: int, ai: str) -> None:
         if (folder / name / MANIFEST).exists():
             return
-        captures = [folder / "captures" / (name if ai == AI[0] else ai) for ai in casts]
-        for seed, (captured, ai) in enumerate(zip(captures, casts, strict=True)):
-            share = -(-episodes // len(casts))
-            settings = CaptureConfig(episodes=share, ticks=config.ticks, views=2, frames=False)
-            capture(captured, replace(settings, ai=ai, seed=seed), 1, progress)
-        build_dataset(captures, folder / name, DatasetConfig(draw_on_read=True), 1, progress)
+        captured = folder / "captures" / name
+        # An earlier release's unfinished capture goes on with its own players.
+        if (captured / HEADER).exists() and open_data(captured).settings.get("ai", ai) != ai:
+            ai = AI[0]
+        settings = CaptureConfig(
+            episodes=episodes, ticks=config.ticks, views=2, frames=False, ai=ai
+        )
+        capture(captured, settings, 1, progress)
+        build_dataset([captured], folder / name, DatasetConfig(draw_on_read=True), 1, progress)
 
     def learn() -> None:
         settings = TrainConfig(kind="renderer", minutes=each)
@@ -83,7 +88,7 @@ def run_demo(folder: Path, config: DemoConfig, progress: Progress = SILENT) -> J
 
     stages = [
         # Bots make presses that trained monsters never do, as people do.
-        Stage("capturing states", 1, lambda: gather("states", config.state_episodes, *AI)),
+        Stage("capturing states", 1, lambda: gather("states", config.state_episodes, "bots")),
         Stage(
             "capturing play to draw", 0.2, lambda: gather("frames", config.frame_episodes, AI[0])
         ),

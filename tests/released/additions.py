@@ -93,7 +93,9 @@ def make():
     np.savez("outputs.npz", **{name: outputs(name) for name in RUNS})
     with tarfile.open(ARCHIVE, "x:xz") as archive:
         for name in (*DATA, *RUNS, "dataset", "other", "expected.json", "outputs.npz"):
-            archive.add(name, filter=lambda entry: entry.replace(uname="", gname="", mtime=0))
+            archive.add(
+                name, filter=lambda entry: entry.replace(uname="", gname="", mtime=0, deep=False)
+            )
 
 
 if __name__ == "__main__":
