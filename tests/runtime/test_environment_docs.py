@@ -8,7 +8,7 @@ import agora
 
 DOCS = Path(__file__).parents[2] / "docs"
 PAGE, CAPTURE = ((DOCS / name).read_text(encoding="utf-8") for name in ("agents.md", "capture.md"))
-(LOOP,) = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+LOOP, MANY = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 ((POLICY, COMMAND),) = re.findall(r"```python\n(.*?)```\s+```sh\n(.*?)```", CAPTURE, re.DOTALL)
 
 
@@ -17,6 +17,11 @@ def test_the_loop_plays_an_episode():
     exec(LOOP, names)
     assert names["infos"]["player_0"]["tick"] == 200
     assert f"float32 {names['observations']['player_0'].shape}" in PAGE
+
+
+def test_many_games_take_a_step():
+    exec(MANY.replace("256", "2"), names := {"agora": agora})
+    assert names["observations"].shape == (2, 4, 452)
 
 
 def test_the_policy_is_recorded(tmp_path):

@@ -11,9 +11,9 @@ from agora.base.plugins import make
 from agora.media.renderer import Renderer, RendererDriver
 from agora.runtime.evaluation.clips import EvalClip, check_renderer
 from agora.runtime.inference.loading import renderer_factory
-from agora.runtime.runs import OPENINGS, load_arrays, read_config
+from agora.runtime.runs import OPENINGS, load_arrays, read_config, run_at
 from agora.store.episode import Episode
-from agora.store.files.folders import Folder, Location
+from agora.store.files.folders import Location
 
 MOST_GAMES = 4096
 Stepped = tuple[list[list[Any]], np.ndarray, np.ndarray, np.ndarray]
@@ -97,7 +97,7 @@ class LearnedGames:
         device: str | None = None,
     ) -> None:
         check_sizes(count, max_ticks)
-        folder = Folder.at(run)
+        folder = run_at(run)
         self.game: Json = read_config(folder, "renderer").get("game", {})
         if self.game.get("own") is not False:
             raise AgoraError(f"{folder} draws the dungeon, whose environment is agora.parallel_env")

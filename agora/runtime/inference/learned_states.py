@@ -10,8 +10,8 @@ from agora.models.dynamics.config import LEFT, OVER, PRESENT, REWARD
 from agora.models.dynamics.corpus import read_episode
 from agora.runtime.inference.learned_games import Step, check_moment, check_sizes
 from agora.runtime.inference.loading import load_model
-from agora.runtime.runs import OPENINGS, load_arrays, read_config
-from agora.store.files.folders import Folder, Location
+from agora.runtime.runs import OPENINGS, load_arrays, read_config, run_at
+from agora.store.files.folders import Location
 
 
 class LearnedStates:
@@ -21,7 +21,7 @@ class LearnedStates:
         self, run: Location, count: int, max_ticks: int | None, device: str | None
     ) -> None:
         check_sizes(count, max_ticks)
-        folder = Folder.at(run)
+        folder = run_at(run)
         config = read_config(folder, "sim")
         if config.get("preset") != "dynamics" or config.get("game", {}).get("own") is not False:
             raise AgoraError(f"{folder} plays the dungeon, whose environment is agora.parallel_env")

@@ -12,7 +12,7 @@ from agora.base.documents import Json
 from agora.base.errors import AgoraError
 from agora.dataset.config import split_key
 from agora.dataset.planning import key_of
-from agora.runtime.runs import TRAINED_ON, TRAINING, load_arrays, read_notes, save_arrays
+from agora.runtime.runs import TRAINED_ON, TRAINING, WEIGHTS, load_arrays, read_notes, save_arrays
 from agora.runtime.training.checkpoints import RunDirectory
 from agora.store.collection import Data, Dataset
 from agora.store.episode import Episode
@@ -28,7 +28,7 @@ def record_episodes(run: RunDirectory, datasets: Sequence[Data], source: Folder 
     for row in itertools.chain.from_iterable(map(_train_rows, datasets)):
         order.update(row["digest"].encode())
         keys += _keys(row)
-    if run.home.exists(TRAINED_ON) and run.home.exists(TRAINING):
+    if run.home.exists(TRAINED_ON) and (run.home.exists(TRAINING) or run.home.exists(WEIGHTS)):
         if read_notes(run.home / TRAINED_ON).get("order") != order.hexdigest():
             raise AgoraError(
                 f"{' or '.join(str(x.root) for x in datasets)} holds the episodes that {run.home} "

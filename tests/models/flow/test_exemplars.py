@@ -12,9 +12,9 @@ from agora.models.flow.causal.alignment import aligned, flow_of, polynomials
 from agora.models.flow.causal.choosing import chosen_exemplars, exemplars_for
 from agora.models.flow.causal.exemplars import MOTIONS, Anchor
 from agora.models.flow.network import to_pixels
-from agora.runtime.runs import WEIGHTS
+from agora.runtime.runs import WEIGHTS, read_notes
 from tests import panorama
-from tests.commands import contents, result_of
+from tests.commands import result_of
 
 
 def seen(place, seed=0):
@@ -53,7 +53,7 @@ def test_a_run_keeps_them_when_it_resumes(panorama_path, tmp_path):
     command = "train", "renderer", panorama_path, "--preset", "flow-tiny", "--set", "depth=2"
     for run, steps in (("whole", 2), ("parts", 1), ("parts", 2)):
         result_of(*command, "--out", tmp_path / run, "--steps", steps)
-    whole, parts = (contents(tmp_path / x)[WEIGHTS] for x in ("whole", "parts"))
+    whole, parts = (read_notes(tmp_path / x / WEIGHTS)["digest"] for x in ("whole", "parts"))
     renderer, first = agora.load(tmp_path / "parts"), panorama.view(panorama.room(), 9)
     assert whole == parts and renderer.network.exemplars.frames.any(dim=(1, 2, 3)).all()
     renderer.reset(frames=first[None])

@@ -17,7 +17,7 @@ PAIRS, REACH = 512, 6
 PLAINEST = 0.2
 """That share is left out. A bare wall matches any faded frame, and would trap a rollout."""
 BANK_BYTES, SMALLEST_SIDE, SURVEYED_FRAMES = 1 << 27, 32, 8192
-MOVING, RECURRING = 0.5, 3
+MOVING, RECURRING = 0.5, 2.5
 """In a step of a moving view, this share of the pixels changes. Its places recur if another
 episode has a frame that is within this many steps' change."""
 
