@@ -78,7 +78,7 @@ def test_a_manifest(folder, change, cause):
     [
         ("agora.json", lambda it: it.update(rate=0), "rate"),
         ("agora.json", lambda it: it["settings"].update(stride=0), "stride"),
-        ("agora.json", lambda it: it["schema"].update(action_space={}), "action_space"),
+        ("agora.json", lambda it: it["schema"].update(action_space={}), "their actions"),
         ("agora.json", lambda it: it["schema"].update(action_space={"a": 2}), "actions"),
         ("manifest.json", lambda it: it.update(index="../index.parquet"), "not inside"),
         ("manifest.json", lambda it: it["statistics"].update(entities=10**12), "entities"),

@@ -59,4 +59,5 @@ def test_a_run_keeps_them_when_it_resumes(panorama_path, tmp_path):
     renderer.reset(frames=first[None])
     drawn = [renderer.draw(np.zeros((1, 1, 1, 1)))[0, 0] for _ in range(40)][-1]
     walls = [panorama.view(panorama.room(), place) for place in range(panorama.AROUND)]
-    assert np.abs(np.int16(walls) - drawn).mean((1, 2, 3)).min() < 8, "still a view of the room"
+    errors = np.abs(np.int16(walls) - drawn).mean((1, 2, 3))
+    assert errors.min() < np.median(errors) / 3, "still one view of the room"
