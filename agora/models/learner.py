@@ -35,7 +35,7 @@ class Recipe(NamedTuple):
     variant: Callable[[Any], "Recipe | None"] | None = None
     """Another learner and loader, for the configs that need them."""
     mixture: Any = None
-    """For several datasets: a loader class that takes `Source`s wherever `loader` takes data."""
+    """For several datasets: a loader class that takes `MixturePart`s in place of data."""
 
 
 class Learner(nn.Module, ABC):

@@ -25,7 +25,7 @@ MOST_UNDECLARED = 32
 """So is a column of whole numbers with a wider range, if the game did not call it discrete."""
 
 
-class Source(NamedTuple):
+class MixturePart(NamedTuple):
     """One of the datasets that a model learns from."""
 
     data: Data

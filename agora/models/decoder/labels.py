@@ -10,7 +10,7 @@ from agora.models.loader import positions_of
 from agora.store.collection import Data
 
 
-class Span(NamedTuple):
+class LabelSpan(NamedTuple):
     """The first `steps` of one view."""
 
     position: int
@@ -33,11 +33,11 @@ class Labels:
                 f"{held.sum():,} steps"
             )
         order = np.random.default_rng(seed).permutation(len(held))
-        self._data, self.spans = data, list[Span]()
+        self._data, self.spans = data, list[LabelSpan]()
         for number in order[np.argsort(-held[order].clip(max=count), kind="stable")]:
             for view in range(views[number]):
                 if taken := min(int(steps[number]), count):
-                    self.spans.append(Span(positions[number], view, taken))
+                    self.spans.append(LabelSpan(positions[number], view, taken))
                     count -= taken
         self._ends = np.cumsum([span.steps for span in self.spans])
 

@@ -11,7 +11,7 @@ from agora.base.documents import Json
 from agora.base.errors import AgoraError
 from agora.base.plugins import is_plugin
 from agora.models.learner import Recipe
-from agora.models.loader import Source
+from agora.models.loader import MixturePart
 from agora.models.registry import default_preset, model_of, recipe_of
 from agora.models.saved import SavedRun
 from agora.models.settings import changed, parse_settings, settable
@@ -61,7 +61,7 @@ class TrainConfig(Budget, Scaling):
         if wrong := [weight for weight in self.weights if not 0 < weight < 1e9]:
             raise AgoraError(f"a --weight is above 0 and below a billion, not {wrong[0]}")
 
-    def sources(self, first: Data) -> list[Source]:
+    def sources(self, first: Data) -> list[MixturePart]:
         """Empty unless there is more to say than which one dataset it is."""
         if not self.more_datasets and not self.hide_actions:
             return []
@@ -73,7 +73,7 @@ class TrainConfig(Budget, Scaling):
             if url not in urls:
                 raise AgoraError(f"--hide-actions names {name}, which is not among the datasets")
         parts = zip(datasets, self.weights or [1.0] * len(urls), urls, strict=True)
-        return [Source(data, weight, url in hidden) for data, weight, url in parts]
+        return [MixturePart(data, weight, url in hidden) for data, weight, url in parts]
 
 
 class ModelPlan(NamedTuple):
@@ -85,7 +85,7 @@ class ModelPlan(NamedTuple):
     source: SavedRun | None
     origin: str | None
     """The digest of the weights that the run began with."""
-    mixture: list[Source]
+    mixture: list[MixturePart]
 
 
 def plan_model(config: TrainConfig, data: Data | None, out: Folder | None = None) -> ModelPlan:

@@ -11,7 +11,7 @@ from agora.models.actions import ActionCoding
 from agora.models.flow.causal.batches import CausalBatch, CausalLoader
 from agora.models.flow.config import FlowConfig
 from agora.models.learner import NetworkLearner
-from agora.models.loader import Loader, Source, fit_actions, frame_size
+from agora.models.loader import Loader, MixturePart, fit_actions, frame_size
 
 GOLDEN = (5**0.5 - 1) / 2
 """Its multiples fill the unit interval evenly, so even a few batches have about the right mix."""
@@ -20,7 +20,7 @@ GOLDEN = (5**0.5 - 1) / 2
 class MixtureLoader(Loader):
     """The first dataset gives the size of a frame, and is the game that the model plays."""
 
-    def __init__(self, sources: Sequence[Source], config: FlowConfig, seed: int) -> None:
+    def __init__(self, sources: Sequence[MixturePart], config: FlowConfig, seed: int) -> None:
         super().__init__(sources[0].data, config, seed)
         self._sources, weights = sources, np.array([x.weight for x in sources])
         self._shares = weights / weights.sum()
@@ -30,7 +30,7 @@ class MixtureLoader(Loader):
         ]
 
     @staticmethod
-    def fit_config(config: FlowConfig, sources: Sequence[Source]) -> FlowConfig:  # type: ignore[override]
+    def fit_config(config: FlowConfig, sources: Sequence[MixturePart]) -> FlowConfig:  # type: ignore[override]
         first, *others = (source.data for source in sources)
         for data in others:
             frame_size(data)
@@ -65,7 +65,7 @@ class MixtureLoader(Loader):
         ]
 
 
-def _described(source: Source, share: float) -> Json:
+def _described(source: MixturePart, share: float) -> Json:
     steps = int((source.data.lengths("train")[0].astype(np.int64) - 1).sum())
     labelled = bool(source.data.schema["action_space"]) and not source.hide_actions
     return {"share": float(share), "steps": steps, "labels": steps * labelled}
