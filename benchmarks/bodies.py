@@ -56,9 +56,9 @@ class Body(NamedTuple):
 
 
 BODIES = {
-    "car": Body(Car, experts.driver, 14_000, 2, (0.12, 0.15, 0.05)),
-    "arm": Body(Arm, experts.pusher, 40_000, 12, (0.7, 0.7)),
-    "drone": Body(Drone, experts.pilot, 40_000, 8, (0.35, 0.15)),
+    "car": Body(Car, experts.driver, 16_000, 2, (0.12, 0.15, 0.05)),
+    "arm": Body(Arm, experts.pusher, 120_000, 12, (0.7, 0.7)),
+    "drone": Body(Drone, experts.pilot, 60_000, 8, (0.35, 0.15)),
     "pong": Body(
         lambda: TimeLimit(gymnasium.make("ALE/Pong-v5"), 1000), experts.returner, 40_000, 2
     ),

@@ -66,7 +66,7 @@ class Dino:
         return centred(torch.cat([last, last - before], dim=2))
 
     def head(self, config):
-        shape = replace(config.backbone, size=(48, 48), patches=36, width=384)
+        shape = replace(config.backbone, size=(48, 48), patches=36, width=384, inverse_dynamics=0)
         return Decoder(replace(config, backbone=shape))
 
 

@@ -90,9 +90,14 @@ class Decoder(nn.Module):
         )
         if self.in_place:
             self.flat = nn.Linear(rows * columns * self.in_place, 2 * width, bias=False)
+        self.summarised = bool(config.backbone.inverse_dynamics)
+        if self.summarised:
+            self.summary = nn.Linear(2 * config.backbone.width, 2 * width, bias=False)
 
     def forward(self, features_BLD: Tensor) -> Tensor:
-        """(B, chunk, outputs), from `centred` features."""
+        """(B, chunk, outputs), from `backbone_features`."""
+        if self.summarised:
+            features_BLD, summary_BD = features_BLD[:, :-1], features_BLD[:, -1]
         projected_BLD = self.proj(features_BLD)
         pos_embed = (self.row_embed + self.column_embed).flatten(0, 1)
         patches_BLD = F.gelu(projected_BLD[:, 1:] + pos_embed)
@@ -102,6 +107,8 @@ class Decoder(nn.Module):
         hidden_BD = self.head[:2](torch.cat(pooled, dim=1))
         if self.in_place:
             hidden_BD = hidden_BD + self.flat(projected_BLD[:, 1:, : self.in_place].flatten(1))
+        if self.summarised:
+            hidden_BD = hidden_BD + self.summary(summary_BD)
         return self.head[2:](hidden_BD).float().unflatten(1, (self.chunk, -1))
 
 
@@ -116,7 +123,7 @@ def backbone_features(backbone: FlowNetwork | CausalNetwork, frames: Tensor) -> 
     """Of a view's last frames. All that would tell the future is masked: action, scene, picture."""
     history = to_pixels(frames.to(next(backbone.parameters()).device, non_blocking=True))
     if isinstance(backbone, CausalNetwork):
-        return centred(_causal_features(backbone, history))
+        return _causal_features(backbone, history)
     return centred(_two_frame_features(backbone, history))
 
 
@@ -137,7 +144,10 @@ def _two_frame_features(backbone: FlowNetwork, history: Tensor) -> Tensor:
 
 
 def _causal_features(backbone: CausalNetwork, history: Tensor) -> Tensor:
-    """Each patch after a third of the blocks, and after two thirds, where the encoder ends."""
+    """Each patch after a third of the blocks, and after two thirds, where the encoder ends.
+
+    A backbone that learned inverse dynamics adds a last row: its summary of the second set.
+    """
     config, shape = backbone.config, (len(history), 1, 1)
     inputs = history.new_full(
         (*shape, config.stride, config.agents, len(config.choices)), torch.nan
@@ -145,8 +155,12 @@ def _causal_features(backbone: CausalNetwork, history: Tensor) -> Tensor:
     if config.reads == "scene":
         inputs = history.new_zeros(*shape, GUIDES, *history.shape[2:4])
     past = history.movedim(4, 2)[:, None]
-    encoded = backbone.encode(context_of(past, past.new_zeros(past.shape[:3]), inputs))[0]
-    return torch.cat([encoded.halfway, encoded.patches], dim=-1)[:, 0, 0]
+    context = context_of(past, past.new_zeros(past.shape[:3]), inputs)
+    encoded = backbone.encode(context, drawn=1)[0]
+    features = centred(torch.cat([encoded.halfway, encoded.patches], dim=-1)[:, 0, 0])
+    if not config.inverse_dynamics:
+        return features
+    return torch.cat([features, backbone.action_heads.summary(encoded.patches)[:, 0]], dim=1)
 
 
 def compact(config: DecoderConfig) -> DecoderConfig:

@@ -140,6 +140,11 @@ class FlowConfig(ActionCoding):
         return self.history - STACKED
 
     @property
+    def recalled(self) -> int:
+        """How many earlier frames' pixels it can recall, by where its actions have taken it."""
+        return self.cached if self.reads == "actions" else 0
+
+    @property
     def recent(self) -> int:
         """How many earlier frames' actions the causal network is shown beside the present one."""
         return min(self.cached, MOST_RECENT)

@@ -27,6 +27,8 @@ from agora.tokenize.tokens import as_scenes
 
 SHORT_CLIP, LONG_EVERY = 2, 4
 """Most batches are of short clips, which vary more. One in this many fills the whole context."""
+INVERSE_CLIP = 4
+"""The length of a short clip with inverse dynamics, which cannot use a clip's last step."""
 STRETCH, CROPS_PER_STRETCH = 6, 4
 """Crops come from this many consecutive frames, which cost little more to read than one."""
 ON_RARE_TILES, CENSUS_SCENES = 0.85, 1000
@@ -102,6 +104,7 @@ class CausalLoader(WindowLoader):
     def _batch(self, windows: list[Window], long: bool, random: np.random.Generator) -> CausalBatch:
         """`batch` counts short clips of one view. Longer or wider ones are fewer."""
         config, short = self.config, 1 if self.reads_tokens else SHORT_CLIP
+        short = INVERSE_CLIP if config.inverse_dynamics else short
         length = config.cached + 1 if long else short
         count = max(len(windows) * short // (length * config.joint_views), 1)
         if self.reads_tokens:

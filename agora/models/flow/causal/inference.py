@@ -33,6 +33,7 @@ class Memory(NamedTuple):
     keys_values: Tensor
     seen: Tensor
     actions: Tensor
+    pictures: Tensor
 
 
 class TruePast(NamedTuple):

@@ -15,6 +15,8 @@ from torch import Tensor, nn
 from agora.models.actions import encode_actions
 from agora.models.flow.causal.blocks import AxialBlock, PatchLayout, axes_of, time_layout
 from agora.models.flow.causal.exemplars import Exemplars
+from agora.models.flow.causal.inverse import ActionGuesses, ActionHeads
+from agora.models.flow.causal.odometry import Odometry, recalled
 from agora.models.flow.causal.optical_flow import estimated_flow, warped
 from agora.models.flow.causal.sketch import GUIDES, Sketch, Tiles
 from agora.models.flow.conditioning import layer_norm, sinusoidal_embedding
@@ -51,7 +53,9 @@ class KVCache(NamedTuple):
     seen: Tensor
     """(B, V): how many of the newest are real."""
     actions: Tensor
-    """(B, V, recent, features): the last few, encoded. Those that are unknown are 0."""
+    """(B, V, cached, features), encoded. Those that are unknown are 0."""
+    pictures: Tensor
+    """(B, V, recalled, 3, H, W), padded to whole patches: the frames that those were taken in."""
 
 
 class Encoded(NamedTuple):
@@ -61,9 +65,12 @@ class Encoded(NamedTuple):
     adaln_input: Tensor
     guide: Tensor
     """(N, C, H, W), padded to whole patches. Its first three channels are a guess at the frame:
-    the sketch, or the last frame moved by the predicted optical flow."""
+    the sketch, or the last frame moved by the predicted optical flow. If it recalls frames, the
+    next three are how those differ from the guess."""
     flow: Tensor | None
     layout: PatchLayout
+    nearness: Tensor | None
+    """From `Odometry`."""
 
 
 class Denoised(NamedTuple):
@@ -73,9 +80,8 @@ class Denoised(NamedTuple):
     outcome: Tensor
     """(B, V, T, 1 + agents x rewards): logits of the game's end, and of each agent's reward."""
     flow: Tensor | None = None
-    actions: Tensor | None = None
-    """(B, V, T, 2, features): guesses at the action that led to the context's last frame, and at
-    the next one."""
+    actions: ActionGuesses | None = None
+    nearness: Tensor | None = None
 
 
 class PatchEmbedding(nn.Module):
@@ -99,11 +105,11 @@ class Refiner(nn.Module):
 
     def __init__(self, channels: int, config: FlowConfig) -> None:
         super().__init__()
-        self.cells, hidden = config.patch // 2, config.channels
+        self.cells, hidden, outputs = config.patch // 2, config.channels, 5 + bool(config.recalled)
         self.unpatch = nn.Linear(config.width, self.cells**2 * hidden)
         self.conv1 = nn.Conv2d(4 * channels, hidden, 3, padding=1)
         self.conv2 = nn.Conv2d(hidden, 2 * hidden, 3, padding=1)
-        self.head = nn.Conv2d(hidden, 4 * 5, 3, padding=1)
+        self.head = nn.Conv2d(hidden, 4 * outputs, 3, padding=1)
 
     def forward(self, patches_NLD: Tensor, pictures_NCHW: Tensor, rows: int) -> Tensor:
         pattern = "n (h w) (y x c) -> n (h y) (w x) c"
@@ -128,17 +134,18 @@ class CausalNetwork(nn.Module):
             return
         encoder, denoiser = axes_of(config)
         self.encoder_depth, self.timed = len(encoder), encoder.count("time")
-        self.blocks.extend(
-            AxialBlock(config, axis, bool((encoder + denoiser)[:number].count("space") % 2))
-            for number, axis in enumerate(encoder + denoiser)
-        )
+        axes = encoder + denoiser
+        for number, axis in enumerate(axes):
+            # Every other block of an axis is of its second kind, and along time the last one is.
+            second = axes[:number].count(axis) if axis == "space" else axes[number:].count(axis)
+            self.blocks.append(AxialBlock(config, axis, bool(second % 2)))
         self.context_embed = PatchEmbedding(3 * STACKED + (GUIDES if scenes else 2), config)
         self.noisy_embed = PatchEmbedding(3 if scenes else 6, config)
         self.time_embed, self.noise_embed = nn.Linear(32, width), nn.Linear(STACKED * 33, width)
         self.adaln = nn.Sequential(
             nn.Linear(width, width), nn.SiLU(), nn.Linear(width, MODULATIONS * width)
         )
-        self.refiner = Refiner(3 + (GUIDES if scenes else 3), config)
+        self.refiner = Refiner(3 + (GUIDES if scenes else 6 if config.recalled else 3), config)
         silent = [self.adaln[-1], self.refiner.head]
         if not scenes:
             self.pos_embed = nn.Parameter(0.1 * torch.randn(math.prod(config.grid), width))
@@ -155,7 +162,9 @@ class CausalNetwork(nn.Module):
             outcomes = 1 + config.agents * len(config.rewards)
             self.outcome_head = _pooled_head(width, outcomes)
             if config.inverse_dynamics:
-                self.inverse_head = _flat_head(config, 2 * config.all_action_features)
+                self.action_heads = ActionHeads(config)
+            if config.recalled:
+                self.odometry = Odometry(config.all_action_features)
             if config.exemplars:
                 self.exemplars = Exemplars(config.exemplars, config.size)
             silent += [self.flow_head, self.action_flow]
@@ -167,15 +176,15 @@ class CausalNetwork(nn.Module):
         return next(self.parameters()).device
 
     def forward(self, context: Context, noisy: Tensor, time_BVT: Tensor) -> Denoised:
-        """Every frame of some clips at once, each at its own time."""
+        """Every frame of some clips at once, each at its own time. The `context` may have more
+        clips than are drawn, whose actions are only guessed."""
         if not self.config.depth:
             frames = self.drawn(context)[:, :3].unflatten(0, time_BVT.shape)
             return Denoised(frames, frames, time_BVT[..., None])
-        found = self.denoise(encoded := self.encode(context)[0], noisy, time_BVT)
-        if not self.config.inverse_dynamics:
-            return found
-        guessed = self.inverse_head(layer_norm(encoded.patches))
-        return found._replace(actions=guessed.float().unflatten(-1, (2, -1)))
+        encoded = self.encode(context, drawn=len(noisy))[0]
+        guesses = self.action_heads(encoded.patches) if self.config.inverse_dynamics else None
+        found = self.denoise(encoded, noisy, time_BVT)
+        return found._replace(actions=guesses, nearness=encoded.nearness)
 
     def sample(
         self, context: Context, cache: KVCache | None, noise: Tensor, steps: int
@@ -193,7 +202,9 @@ class CausalNetwork(nn.Module):
     def empty_cache(self, games: int, views: int) -> KVCache:
         config, timed = self.config, self.timed if self.config.depth else 0
         shape = games, views, timed, config.cached, math.prod(config.grid), 2, config.width
-        shapes = shape, shape[:2], (games, views, config.recent, config.all_action_features)
+        actions = games, views, config.cached, config.all_action_features
+        pictures = games, views, config.recalled, 3, *(x * config.patch for x in config.grid)
+        shapes = shape, shape[:2], actions, pictures
         return KVCache(*(torch.zeros(x, device=self.device) for x in shapes))
 
     def drawn(self, context: Context) -> Tensor:
@@ -204,9 +215,12 @@ class CausalNetwork(nn.Module):
         return self.sketch(context.inputs, math.prod(shape[:3]), *shape[-2:])
 
     def encode(
-        self, context: Context, cache: KVCache | None = None
+        self, context: Context, cache: KVCache | None = None, drawn: int | None = None
     ) -> tuple[Encoded, KVCache | None]:
-        """With a `cache`, it goes on from the frames in that, and returns a later one."""
+        """With a `cache`, it goes on from the frames in that, and returns a later one.
+
+        If only the first `drawn` clips will be denoised, only they get a guide.
+        """
         config, shape = self.config, context.noise.shape[:3]
         kept = context.noise >= 0
         older, last = (
@@ -222,16 +236,17 @@ class CausalNetwork(nn.Module):
                 flow = estimated_flow(older, last)
                 pictures.append(F.interpolate(flow / 2, last.shape[-2:]))
         halfway = patches = self.context_embed(torch.cat(pictures, dim=1)).unflatten(0, shape)
+        layout = self._layout(shape, last.shape[-2:], cache)
         if config.reads == "actions":
             assert isinstance(context.inputs, Tensor)
-            recent, cache = self._recent_actions(
-                self.encoded_actions(context.inputs, context.game), shape[2], cache
-            )
+            known = self._known_actions(context.inputs, context.game, shape[2], cache)
+            cache = cache._replace(actions=known[:, :, shape[2] :]) if cache else None
+            # The last few tell how fast things move.
+            recent = known.unfold(2, config.recent + 1, 1)[:, :, -shape[2] :].mT
             acted = self.action_embed(recent[..., -1, :]) + self.recent_embed(recent.flatten(3))
             adaln_input = adaln_input + acted
             patches = patches + (self.pos_embed + 0.25 * acted[..., None, :]).to(patches.dtype)
 
-        layout = self._layout(shape, last.shape[-2:], cache)
         kept_keys: list[Tensor] = []
         modulation = self.adaln(adaln_input).unflatten(-1, (MODULATIONS, -1))
         for number, block in enumerate(list(self.blocks)[: self.encoder_depth], 1):
@@ -242,13 +257,23 @@ class CausalNetwork(nn.Module):
             halfway = patches if number == self.encoder_depth // 2 else halfway
         if cache and kept_keys:
             seen = (cache.seen + shape[2]).clamp(max=config.cached)
-            cache = KVCache(torch.stack(kept_keys, 2), seen, cache.actions)
-        if config.reads == "actions":
-            flow = self._flow(patches.flatten(0, 2), recent.flatten(0, 2), flow, layout.rows)
-            with in_float32(last):
-                guide = warped(last, flow)
-        moved = flow if config.reads == "actions" else None
-        return Encoded(halfway, patches, adaln_input, guide, moved, layout), cache
+            cache = cache._replace(keys_values=torch.stack(kept_keys, 2), seen=seen)
+        if config.reads == "scene":
+            return Encoded(halfway, patches, adaln_input, guide, None, layout, None), cache
+
+        some = patches[:drawn].flatten(0, 2), recent[:drawn].flatten(0, 2)
+        flow, nearness = self._flow(*some, flow[: len(some[0])], layout.rows), None
+        with in_float32(last):
+            guide = warped(last := last[: len(flow)], flow)
+        if config.recalled:
+            earlier, guess = (x.unflatten(0, (-1, shape[2])) for x in (last, guide))
+            if cache:
+                earlier = torch.cat([cache.pictures.flatten(0, 1), earlier], dim=1)
+                cache = cache._replace(pictures=earlier[:, shape[2] :].unflatten(0, shape[:2]))
+            nearness = self.odometry(known[:drawn].flatten(0, 1)[:, -earlier.shape[1] :], shape[2])
+            found = recalled(nearness + layout.visible[:, 0].float().log(), earlier, guess)
+            guide = torch.cat([guide, found.flatten(0, 1)], dim=1)
+        return Encoded(halfway, patches, adaln_input, guide, flow, layout, nearness), cache
 
     def denoise(self, encoded: Encoded, noisy: Tensor, time_BVT: Tensor) -> Denoised:
         config, shape, (height, width) = self.config, time_BVT.shape, noisy.shape[-2:]
@@ -259,17 +284,20 @@ class CausalNetwork(nn.Module):
             (4 * time).clamp(max=1) / (variance + 0.01 * time**2).sqrt()
         )
         shown = news if config.reads == "scene" else torch.cat([news / 2, 2 * guess], dim=1)
-        patches = encoded.patches + self.noisy_embed(shown).unflatten(0, shape)
+        patches = encoded.patches[: shape[0]] + self.noisy_embed(shown).unflatten(0, shape)
         time_BVTD = self.time_embed(sinusoidal_embedding(time_BVT, 16, 1, 50))
-        modulation = self.adaln(encoded.adaln_input + time_BVTD).unflatten(-1, (MODULATIONS, -1))
+        modulation = self.adaln(encoded.adaln_input[: shape[0]] + time_BVTD)
+        modulation = modulation.unflatten(-1, (MODULATIONS, -1))
         for block in list(self.blocks)[self.encoder_depth :]:
             patches = block(patches, modulation, encoded.layout, None)[0]
         patches = layer_norm(patches)
 
         pictures = torch.cat([2 * encoded.guide, news / 4], dim=1)
         found = self.refiner(patches.flatten(0, 2), pictures, encoded.layout.rows)
-        colours, gain, doubt = found.split([3, 1, 1], dim=1)
+        colours, gain, doubt = found[:, :5].split([3, 1, 1], dim=1)
         mean = guess + CORRECTION * (colours + gain * (guess + 1))
+        if config.recalled:
+            mean = torch.addcmul(mean, found[:, 5:], encoded.guide[:, 3:])
         # A Wiener filter: the less sure of a pixel it is, the more it takes from the noisy picture.
         prior = DOUBT**2 * (2 * doubt).clamp(-8, 8).exp()
         clean = mean + time * prior / (time**2 * prior + variance) * (noisy - time * mean)
@@ -294,17 +322,15 @@ class CausalNetwork(nn.Module):
         before = sum(other.action_features for other in games[:game])
         return F.pad(own, (before, self.config.all_action_features - before - own.shape[3]))
 
-    def _recent_actions(
-        self, encoded: Tensor, frames: int, cache: KVCache | None
-    ) -> tuple[Tensor, KVCache | None]:
-        """For each frame, (B, V, T, recent + 1, features). They tell how fast things move."""
-        recent = self.config.recent
+    def _known_actions(
+        self, actions: Tensor, game: int, frames: int, cache: KVCache | None
+    ) -> Tensor:
+        """(B, V, cached + frames, features), with zeros for those before the first."""
+        encoded, cached = self.encoded_actions(actions, game), self.config.cached
         known = (
-            torch.cat([cache.actions, encoded], 2) if cache else F.pad(encoded, (0, 0, recent, 0))
+            torch.cat([cache.actions, encoded], 2) if cache else F.pad(encoded, (0, 0, cached, 0))
         )
-        known = known[:, :, -frames - recent :]
-        later = cache._replace(actions=known[:, :, frames:]) if cache else None
-        return known.unfold(2, recent + 1, 1).mT, later
+        return known[:, :, -frames - cached :]
 
     def _flow(self, patches_NLD: Tensor, recent: Tensor, earlier: Tensor, rows: int) -> Tensor:
         """Some share of the earlier flow, and a change. Games scroll and turn, and attention alone
@@ -327,15 +353,6 @@ class CausalNetwork(nn.Module):
 
 def _pooled_head(width: int, outputs: int) -> nn.Module:
     return nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, outputs))
-
-
-def _flat_head(config: FlowConfig, outputs: int) -> nn.Module:
-    """It keeps a few features of each patch in place. Pooling would dilute a small body."""
-    kept, hidden = 6, 2 * config.width
-    return nn.Sequential(
-        nn.Linear(config.width, kept), nn.Flatten(-2),
-        nn.Linear(kept * math.prod(config.grid), hidden), nn.GELU(), nn.Linear(hidden, outputs),
-    )  # fmt: skip
 
 
 def _pooled(patches_BVTLD: Tensor) -> Tensor:

@@ -6,7 +6,9 @@ from torch import Tensor
 
 from agora.models.flow import OWN_NOISE, SAMPLING_STEPS
 from agora.models.flow.causal.batches import CausalBatch
+from agora.models.flow.causal.inverse import action_errors
 from agora.models.flow.causal.network import CausalNetwork, Context, Denoised, context_of
+from agora.models.flow.causal.odometry import recall_error
 from agora.models.flow.causal.optical_flow import estimated_flow, warped, windowed
 from agora.models.flow.causal.sketch import TileTable
 from agora.models.flow.config import STACKED, FlowConfig
@@ -21,7 +23,9 @@ BLURRED = 0.4
 """Of clips whose context is blurred, as a rollout's frames come to be."""
 TINT = 0.4
 """Times a frame's noise level: noise on its colours as a whole, which also drift."""
-GUESS_WEIGHT, FLOW_WEIGHT, OUTCOME_WEIGHT = 0.5, 0.05, 0.02
+GUESS_WEIGHT, FLOW_WEIGHT, OUTCOME_WEIGHT, RECALL_WEIGHT = 0.5, 0.05, 0.02, 0.05
+DRAWN_EVERY = 4
+"""With inverse dynamics, one clip in this many is drawn. To guess actions costs far less."""
 
 
 class CausalLearner(NetworkLearner):
@@ -38,13 +42,15 @@ class CausalLearner(NetworkLearner):
 
     def loss(self, batch: CausalBatch) -> tuple[Tensor, Metrics]:
         """Diffusion forcing (arXiv 2407.01392): every frame has a noise level of its own."""
-        config, batch = self.config, batch.on(self.network.device)
+        config, whole = self.config, batch.on(self.network.device)
+        drawn = -(-len(whole.frames) // (DRAWN_EVERY if config.inverse_dynamics else 1))
+        batch = whole._replace(frames=whole.frames[:drawn], outcomes=whole.outcomes[:drawn])
         clean, real_BVT = batch.frames[:, :, STACKED:], batch.outcomes[..., 0] >= 0
         time = torch.rand_like(clean[:, :1, :, :1, :1, :1])  # Views are sampled in step.
         time = (LATEST * (time - FROM_NOISE) / (1 - FROM_NOISE)).clamp(min=0)
         noisy = torch.lerp(config.noise_scale * torch.randn_like(clean), clean, time)
         time_BVT = time.flatten(2).expand(clean.shape[:3])
-        found = self.active(context := self.augmented(batch), noisy, time_BVT)
+        found = self.active(context := self.augmented(whole), noisy, time_BVT)
 
         def mean(values_BVT: Tensor) -> Tensor:
             return (values_BVT * real_BVT).sum() / real_BVT.sum()
@@ -58,8 +64,12 @@ class CausalLearner(NetworkLearner):
             metrics["outcome_loss"] = surprise.detach()
             loss = loss + OUTCOME_WEIGHT * surprise
             loss = loss + FLOW_WEIGHT * mean(self._flow_error(found, batch.frames))
+        if found.nearness is not None:
+            seen = batch.frames[:, :, STACKED - 1 :].flatten(0, 1)
+            recall = recall_error(found.nearness, seen).view_as(real_BVT)
+            loss = loss + RECALL_WEIGHT * mean(recall)
         if config.inverse_dynamics:
-            inverse, cloning = map(mean, self._action_errors(found, batch, context))
+            inverse, cloning = self._action_errors(found, whole, context)
             metrics |= {"inverse_loss": inverse.detach(), "cloning_loss": cloning.detach()}
             loss = loss + config.inverse_dynamics * (inverse + cloning)
         return loss, metrics
@@ -78,22 +88,15 @@ class CausalLearner(NetworkLearner):
     def _action_errors(
         self, found: Denoised, batch: CausalBatch, context: Context
     ) -> tuple[Tensor, Tensor]:
-        """Inverse dynamics (arXiv 2305.16985), where the data has an action that was hidden.
-
-        Where it has none, the action inferred from the next frame is a pseudo-label for behaviour
-        cloning, as in VPT (arXiv 2206.11795).
-        """
         assert found.actions is not None
         assert isinstance(batch.inputs, Tensor) and isinstance(context.inputs, Tensor)
-        (last, following), frames = found.actions.unbind(3), found.actions.shape[2]
+        real_BVT = batch.outcomes[:, :, :-1, 0] >= 0
         true, shown = (
-            self.network.encoded_actions(x[:, :, -1 - frames : -1], batch.game)
+            self.network.encoded_actions(x[:, :, -1 - real_BVT.shape[2] : -1], batch.game)
             for x in (batch.inputs, context.inputs)
         )
-        inverse = (last - true).square().sum(-1) * (true.any(-1) & ~shown.any(-1))
-        cloning = (following[:, :, :-1] - last[:, :, 1:].detach()).square().sum(-1)
-        cloning = cloning * (~true.any(-1) & (batch.outcomes[..., 0] >= 0))[:, :, 1:]
-        return inverse, F.pad(cloning, (0, 1))
+        inverse, cloning = action_errors(found.actions, true, shown)
+        return (inverse * real_BVT).mean(), (cloning * real_BVT).mean()
 
     def _flow_error(self, found: Denoised, frames: Tensor) -> Tensor:
         """From an estimate, which shows the way to a shift too far for the pixels' gradient.
