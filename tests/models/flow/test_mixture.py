@@ -61,11 +61,11 @@ def test_it_learns_the_experts_actions_from_video_and_random_play(lamps, tmp_pat
     settings = [f"--set={x}" for x in (*SMALL, "inverse_dynamics=0.3", "action_dropout=0.5")]
     command = "train", "renderer", lamps / "random", lamps / "expert", "--out", tmp_path, *settings
     result_of(*command, "--hide-actions", lamps / "expert", "--steps", 250)
-    past = to_pixels(torch.tensor(LIGHTS[[[2, 0], [0, 1], [1, 2]]]))
-    past = past.view(3, 1, 2, 3, 1, 1).expand(-1, -1, -1, -1, 8, 8)
-    context = context_of(past, torch.zeros(3, 1, 2), torch.full((3, 1, 1, 1, 1), torch.nan))
-    guessed = agora.load(tmp_path).network(context, past[:, :, 1:], torch.zeros(3, 1, 1)).actions
-    assert guessed[:, 0, 0, :, 1:4].argmax(-1).tolist() == [[0, 1], [1, 2], [2, 0]]
+    past = to_pixels(torch.tensor(LIGHTS[[[2, 0, 1], [0, 1, 2], [1, 2, 0]]]))
+    past = past.view(3, 1, 3, 3, 1, 1).expand(-1, -1, -1, -1, 8, 8)
+    context = context_of(past, torch.zeros(3, 1, 3), torch.full((3, 1, 2, 1, 1), torch.nan))
+    guesses = agora.load(tmp_path).network(context, past[:, :, 1:], torch.zeros(3, 1, 2)).actions
+    assert [x[:, 0, 0, 1:4].argmax(-1).tolist() for x in guesses] == [[1, 2, 0]] * 2
 
     env = agora.make(tmp_path)
     env.reset(seed=0)
