@@ -52,11 +52,12 @@ class Body(NamedTuple):
     """Episodes that score one policy."""
     shaking: tuple[float, ...] = ()
     """While the expert is recorded, noise of this deviation is added to its commands, as in DART
-    (arXiv 1703.09327). Without it, a learner only repeats the motion that it sees."""
+    (arXiv 1703.09327). Without it, a learner only repeats the motion that it sees. The brake has
+    none: clipped at 0 it would be a steady drag, and a learner without that would go too fast."""
 
 
 BODIES = {
-    "car": Body(Car, experts.driver, 16_000, 2, (0.12, 0.15, 0.05)),
+    "car": Body(Car, experts.driver, 16_000, 2, (0.1, 0.25, 0)),
     "arm": Body(Arm, experts.pusher, 120_000, 12, (0.7, 0.7)),
     "drone": Body(Drone, experts.pilot, 60_000, 8, (0.35, 0.15)),
     "pong": Body(

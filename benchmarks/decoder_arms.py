@@ -82,15 +82,18 @@ class Scratch:
 
 
 class ConvPolicy(nn.Module):
-    """Three convolutions and an MLP, with DrQ's random shifts (arXiv 2004.13649)."""
+    """Three convolutions and an MLP, with DrQ's random shifts (arXiv 2004.13649).
+
+    Without batch norm it needs three times the steps. Dropout and keypoints did not help.
+    """
 
     def __init__(self, config):
         super().__init__()
         self.chunk = config.chunk
         self.layers = nn.Sequential(
-            nn.Conv2d(6, 32, 4, 4), nn.GroupNorm(1, 32), nn.ReLU(),
-            nn.Conv2d(32, 32, 3, 2, 1), nn.ReLU(),
-            nn.Conv2d(32, 32, 3, 1, 1), nn.ReLU(), nn.Flatten(),
+            nn.Conv2d(6, 32, 4, 4), nn.BatchNorm2d(32), nn.ReLU(),
+            nn.Conv2d(32, 32, 3, 2, 1), nn.BatchNorm2d(32), nn.ReLU(),
+            nn.Conv2d(32, 32, 3, 1, 1), nn.BatchNorm2d(32), nn.ReLU(), nn.Flatten(),
             nn.Linear(32 * 64, 96), nn.LayerNorm(96), nn.ReLU(),
             nn.Linear(96, 96), nn.ReLU(), nn.Linear(96, config.chunk * sum(config.outputs)),
         )  # fmt: skip
@@ -104,6 +107,7 @@ class ConvPolicy(nn.Module):
 
 class Cloning(NetworkLearner):
     warmup, plateau = DecoderLearner.warmup, DecoderLearner.plateau
+    foreign = True
 
     def loss(self, batch):
         return imitation_loss(self.config, self.active(batch[0]), batch[1])

@@ -28,7 +28,7 @@ from agora.media.video import write_video
 from agora.models.decoder.network import DecoderConfig
 from agora.models.decoder.training import CHUNK, IN_PLACE, DecoderLoader, imitation_loss
 
-STEPS = {100: 200, 1000: 600, 10_000: 1200}
+STEPS = {100: 200, 1000: 800, 10_000: 1400}
 """Of training, for each number of labels."""
 RATES, VALIDATION, FIRST_TRIAL = (7e-4, 2e-3, 6e-3), 256, 10**9
 ARMS = {
@@ -39,7 +39,7 @@ BACKBONE = (
     "history=2", "action_dropout=0.9", "inverse_dynamics=0.3", "history_noise=0.02",
     "width=64", "heads=2", "depth=4", "channels=8", "batch=16",
 )  # fmt: skip
-WEIGHTS = 2, 2, 2, 1, 3, 6, 5, 1
+WEIGHTS = 2, 1, 3, 1, 3, 7, 4, 1
 """Of each body's random actions, and then of each one's video."""
 
 
@@ -200,7 +200,7 @@ def draw(results, work, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("work", type=Path)
-    parser.add_argument("--steps", type=int, default=25_000, help="of the backbone")
+    parser.add_argument("--steps", type=int, default=16_000, help="of the backbone")
     parser.add_argument("--backbone", type=Path, help="a run to use, in place of training one")
     parser.add_argument("--bodies", nargs="*", default=[*BODIES, *UNSEEN])
     parser.add_argument("--arms", nargs="*", default=list(ARMS))

@@ -262,10 +262,8 @@ def test_too_many_labels_are_refused(lights, tmp_path):
     assert "has only" in refusal(*command, "--out", tmp_path, "--labels", 10**5)
 
 
-@pytest.mark.parametrize(
-    "replan, wanted", [(1, [0, 7, 26 / 1.75, 43.5 / 1.75]), (3, [0, 1, 2, 30])]
-)
-def test_chunks_that_overlap_are_averaged(replan, wanted):
+@pytest.mark.parametrize("replan, wanted", [(1, [0, 10, 20, 30]), (3, [0, 1, 2, 30])])
+def test_a_chunk_is_played_until_the_next_is_planned(replan, wanted):
     """At frame t, this plans 10 t, 10 t + 1 and 10 t + 2. An older plan counts half as much."""
     coding = {"choices": (0,), "centres": (0,), "spreads": (1,)}
     config = DecoderConfig(backbone=replace(TINY, size=(8, 8)), chunk=3, replan=replan, **coding)

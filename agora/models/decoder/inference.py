@@ -10,12 +10,9 @@ from agora.models.decoder.network import Decoder, DecoderConfig, backbone_featur
 from agora.models.flow.inference import network_for
 from agora.models.saved import SavedRun
 
-STALE = 0.5
-"""What a prediction's weight is multiplied by in each frame that it waits."""
-
 
 class DecoderPolicy(nn.Module):
-    """Plays from pictures alone, with temporal ensembling of its chunks (arXiv 2304.13705)."""
+    """Plays from pictures alone, with a receding horizon. To average its chunks adds a lag."""
 
     reads = "frames"
     action_space: dict[str, int | None]
@@ -42,14 +39,10 @@ class DecoderPolicy(nn.Module):
         config, newest = self.config, resize(frames, self.size)[:, None]
         if len(self._history) != len(newest):
             self._history, self._frame = newest.repeat(config.backbone.stacked, axis=1), 0
-            self._plans = np.zeros((len(newest), config.chunk, sum(config.outputs) + 1))
         self._history = np.concatenate([self._history[:, 1:], newest], axis=1)
         if self._frame % config.replan == 0:
-            # The last of a plan's numbers is its total weight.
-            self._plans[..., :-1] += self.predict(self._history)
-            self._plans[..., -1] += 1
-        present, self._frame = self._plans[:, 0, :-1] / self._plans[:, 0, -1:], self._frame + 1
-        self._plans = STALE * np.pad(self._plans[:, 1:], ((0, 0), (0, 1), (0, 0)))
+            self._plans = self.predict(self._history)
+        present, self._frame = self._plans[:, self._frame % config.replan], self._frame + 1
         outputs = np.split(present, np.cumsum(config.outputs)[:-1], axis=1)
         columns = []
         for count, values in zip(config.choices, outputs, strict=True):

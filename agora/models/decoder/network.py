@@ -24,6 +24,8 @@ LARGEST_SHARE = 0.05
 LONGEST_CHUNK = 64
 POOL_HEADS = 2
 """Of attention pooling. The decoder also takes the maximum and the mean over all patches."""
+PATCH_DROPOUT = 0.5
+"""Where patches are read in place, a few episodes would otherwise be learned by heart."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +50,7 @@ class DecoderConfig:
     chunk: Positive = 1
     """How many frames' actions it predicts at once."""
     replan: Positive = 1
-    """How many of those it plays before it looks again. Chunks that overlap are averaged."""
+    """How many of those it plays before it looks again."""
     sample: bool = True
     """Whether discrete actions are sampled in play. If not, it takes the likeliest."""
     labels: Size = 0
@@ -98,6 +100,9 @@ class Decoder(nn.Module):
         """(B, chunk, outputs), from `backbone_features`."""
         if self.summarised:
             features_BLD, summary_BD = features_BLD[:, :-1], features_BLD[:, -1]
+        if self.in_place and self.training:
+            kept = F.dropout(torch.ones_like(features_BLD[..., :1]), PATCH_DROPOUT)
+            features_BLD = features_BLD * kept
         projected_BLD = self.proj(features_BLD)
         pos_embed = (self.row_embed + self.column_embed).flatten(0, 1)
         patches_BLD = F.gelu(projected_BLD[:, 1:] + pos_embed)

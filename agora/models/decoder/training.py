@@ -25,6 +25,8 @@ from agora.store.collection import Data
 
 CHUNK, IN_PLACE = 4, 3
 """With a causal backbone."""
+WHOLE_CHUNK = 0.2
+"""The share of the loss that is on the whole chunk. The rest is on the part that is played."""
 CENSUS_EPISODES, CENSUS_TICKS = 200, 2000
 """The commonest action is counted over this much of the training split, at most."""
 
@@ -156,7 +158,8 @@ def imitation_loss(
         # An action is right only if all of its discrete columns are.
         each_CBT = torch.stack(columns)
         metrics[name] = mean(each_CBT.all(0) if "accuracy" in name else each_CBT.mean(0), 1)
-    return mean(torch.stack(losses).sum(0), config.chunk), metrics
+    played, whole = (mean(torch.stack(losses).sum(0), x) for x in (config.replan, config.chunk))
+    return played.lerp(whole, WHOLE_CHUNK), metrics
 
 
 def with_backbone(
