@@ -27,6 +27,9 @@ LEAST_EXPLAINED, LEAST_STEPS, LEADS = 0.03, 100, (1.15, 1.8)
 def check_pairing(data: Data) -> Json:
     """`explained` is R² at each of `lags`, which count frames. `lag` is the best, if one is clear:
     at 2, the action that is stored two frames later is the one that caused a change."""
+    found: Json = {"lags": LAGS.tolist(), "explained": None, "lag": None}
+    if len(data) and not data.schema["action_space"]:
+        return found | {"verdict": "There are no actions to pair with the frames."}
     features, actions = list[np.ndarray](), list[np.ndarray]()
     for number in range(MOST_CLIPS if len(data) else 0):
         if sum(map(len, features)) >= FRAMES:
@@ -40,7 +43,6 @@ def check_pairing(data: Data) -> Json:
             stop = min(start + CLIP, episode.frame_count - 1)
             features.append(np.diff(_motion(data, episode, start, stop), axis=0))
             actions.append(_lagged(data, episode, start, stop))
-    found: Json = {"lags": LAGS.tolist(), "explained": None, "lag": None}
     if (steps := sum(map(len, features))) < LEAST_STEPS:
         return found | {"verdict": f"The pairing cannot be judged from only {steps} steps."}
     # Where actions seldom change, the other steps only add noise. Elsewhere they sharpen the peak.

@@ -200,6 +200,6 @@ def test_a_video_with_no_log_has_no_action_columns(videos, command, tmp_path):
     [episode] = data = agora.open(tmp_path / "d")
     assert data.schema["action_space"] == {} and episode.action_array(0, 59).shape == (59, 1, 0)
     assert list(numbers(episode.frames(0))) == list(range(60))
-    result_of("verify", tmp_path / "d")
+    assert "no actions" in result_of("verify", tmp_path / "d", "--pairing")["pairing"]["verdict"]
     exporting = "export", tmp_path / "d", "--out", tmp_path / "e", "--format", "lerobot"
     assert "has no actions" in refusal(*exporting)
