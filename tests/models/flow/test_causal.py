@@ -249,3 +249,11 @@ def test_the_sketch_composites_tiles_from_back_to_front():
     sketch.lighting.zero_()
     colours = (sketch(Tiles(torch.tensor(placed)), 1, 40, 80)[0, 0, 0, [10, 25, 35, 75]] + 1) / 2
     assert colours.tolist() == pytest.approx([0.375, 0.4375, 0.34375, 0], abs=1e-6)
+
+
+def test_an_untrained_game_does_not_end():
+    for seed in range(8):
+        torch.manual_seed(seed)
+        renderer = CausalRenderer(CausalNetwork(ACTIONS), 1)
+        renderer.draw(np.zeros((2, 1, 2, 1)))
+        assert not renderer.results()[1].any()

@@ -28,6 +28,8 @@ CORRECTION = 0.25
 """Scales the last layer, whose corrections are small beside the range of a pixel."""
 DOUBT = 0.05
 """The standard deviation of a pixel's error that the network assumes at first."""
+END_LOGIT = -3.0
+"""At first. From 0, a barely trained game would end at once as often as not."""
 FLOW_GRID = 3, 5
 
 
@@ -161,6 +163,7 @@ class CausalNetwork(nn.Module):
             """Optical flow, at four places in each patch."""
             outcomes = 1 + config.agents * len(config.rewards)
             self.outcome_head = _pooled_head(width, outcomes)
+            nn.init.constant_(self.outcome_head.get_parameter("2.bias")[:1], END_LOGIT)
             if config.inverse_dynamics:
                 self.action_heads = ActionHeads(config)
             if config.recalled:
@@ -351,7 +354,7 @@ class CausalNetwork(nn.Module):
         )
 
 
-def _pooled_head(width: int, outputs: int) -> nn.Module:
+def _pooled_head(width: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, outputs))
 
 
