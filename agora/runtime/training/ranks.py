@@ -4,6 +4,7 @@ Decisions travel between CPUs, through gloo, so that agreeing on one never waits
 """
 
 import contextlib
+import importlib
 import os
 import socket
 from collections.abc import Iterator, Sequence
@@ -77,6 +78,9 @@ def process_group() -> Iterator[Ranks]:
     if ranks.world_size == 1:
         yield ranks
         return
+    # Imported later, its default arguments would keep the group and its threads alive, and one of
+    # those can abort the process as Python shuts down.
+    importlib.import_module("torch.distributed.nn")
     store = _connect(ranks)
     try:
         yield ranks
