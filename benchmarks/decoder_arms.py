@@ -84,7 +84,7 @@ class Scratch:
 class ConvPolicy(nn.Module):
     """Three convolutions and an MLP, with DrQ's random shifts (arXiv 2004.13649).
 
-    Without batch norm it needs three times the steps. Dropout and keypoints did not help.
+    Without batch norm it needs three times the steps. Dropout and keypoints were no clear help.
     """
 
     def __init__(self, config):

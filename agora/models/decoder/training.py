@@ -158,8 +158,8 @@ def imitation_loss(
         # An action is right only if all of its discrete columns are.
         each_CBT = torch.stack(columns)
         metrics[name] = mean(each_CBT.all(0) if "accuracy" in name else each_CBT.mean(0), 1)
-    played, whole = (mean(torch.stack(losses).sum(0), x) for x in (config.replan, config.chunk))
-    return played.lerp(whole, WHOLE_CHUNK), metrics
+    loss_BT = torch.stack(losses).sum(0)
+    return mean(loss_BT, config.replan).lerp(mean(loss_BT, config.chunk), WHOLE_CHUNK), metrics
 
 
 def with_backbone(

@@ -162,8 +162,10 @@ class CausalNetwork(nn.Module):
             self.flow_head = nn.Linear(width, 4 * 4)
             """Optical flow, at four places in each patch."""
             outcomes = 1 + config.agents * len(config.rewards)
-            self.outcome_head = _pooled_head(width, outcomes)
-            nn.init.constant_(self.outcome_head.get_parameter("2.bias")[:1], END_LOGIT)
+            self.outcome_head = nn.Sequential(
+                nn.Linear(2 * width, width), nn.GELU(), logits := nn.Linear(width, outcomes)
+            )
+            nn.init.constant_(logits.bias[:1], END_LOGIT)
             if config.inverse_dynamics:
                 self.action_heads = ActionHeads(config)
             if config.recalled:
@@ -264,19 +266,28 @@ class CausalNetwork(nn.Module):
         if config.reads == "scene":
             return Encoded(halfway, patches, adaln_input, guide, None, layout, None), cache
 
-        some = patches[:drawn].flatten(0, 2), recent[:drawn].flatten(0, 2)
-        flow, nearness = self._flow(*some, flow[: len(some[0])], layout.rows), None
+        drawn_NLD = patches[:drawn].flatten(0, 2)
+        last, flow, nearness = last[: len(drawn_NLD)], flow[: len(drawn_NLD)], None
+        flow = self._flow(drawn_NLD, recent[:drawn].flatten(0, 2), flow, layout.rows)
         with in_float32(last):
-            guide = warped(last := last[: len(flow)], flow)
+            guide = warped(last, flow)
         if config.recalled:
-            earlier, guess = (x.unflatten(0, (-1, shape[2])) for x in (last, guide))
-            if cache:
-                earlier = torch.cat([cache.pictures.flatten(0, 1), earlier], dim=1)
-                cache = cache._replace(pictures=earlier[:, shape[2] :].unflatten(0, shape[:2]))
-            nearness = self.odometry(known[:drawn].flatten(0, 1)[:, -earlier.shape[1] :], shape[2])
-            found = recalled(nearness + layout.visible[:, 0].float().log(), earlier, guess)
-            guide = torch.cat([guide, found.flatten(0, 1)], dim=1)
+            guide, nearness, cache = self._recall(guide, last, known[:drawn], layout, cache)
         return Encoded(halfway, patches, adaln_input, guide, flow, layout, nearness), cache
+
+    def _recall(
+        self, guess: Tensor, last: Tensor, known: Tensor, layout: PatchLayout, cache: KVCache | None
+    ) -> tuple[Tensor, Tensor, KVCache | None]:
+        """The guide with what is recalled, `Odometry`'s logits, and the cache with these frames."""
+        frames, span = layout.visible.shape[-2:]
+        earlier = last.unflatten(0, (-1, frames))
+        if cache:
+            earlier = torch.cat([cache.pictures.flatten(0, 1), earlier], dim=1)
+            cache = cache._replace(pictures=earlier[:, frames:].view_as(cache.pictures))
+        nearness = self.odometry(known.flatten(0, 1)[:, -span:], frames)
+        logits = nearness + layout.visible[:, 0].float().log()
+        found = recalled(logits, earlier, guess.unflatten(0, (-1, frames)))
+        return torch.cat([guess, found.flatten(0, 1)], dim=1), nearness, cache
 
     def denoise(self, encoded: Encoded, noisy: Tensor, time_BVT: Tensor) -> Denoised:
         config, shape, (height, width) = self.config, time_BVT.shape, noisy.shape[-2:]
@@ -352,10 +363,6 @@ class CausalNetwork(nn.Module):
             if down or across
             else pictures_NCHW
         )
-
-
-def _pooled_head(width: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(2 * width, width), nn.GELU(), nn.Linear(width, outputs))
 
 
 def _pooled(patches_BVTLD: Tensor) -> Tensor:
